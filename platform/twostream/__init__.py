@@ -1,0 +1,27 @@
+"""Two-stream action recognition: optical flow, a Parquet store, and trained models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from twostream.errors import InputError
+    from twostream.flow.estimator import compute_flow
+    from twostream.inference.predictor import load_model
+    from twostream.store.reader import open_store
+
+__all__ = ["InputError", "compute_flow", "load_model", "open_store"]
+__version__ = "0.1.0"
+
+# Imported on first use, so that `twostream --help` does not wait for numba and torch.
+_HOMES = {
+    "InputError": "twostream.errors",
+    "compute_flow": "twostream.flow.estimator",
+    "load_model": "twostream.inference.predictor",
+    "open_store": "twostream.store.reader",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'twostream' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

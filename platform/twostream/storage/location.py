@@ -1,0 +1,90 @@
+"""What every kind of storage offers."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from pydantic_core import to_json
+
+
+class Entry(NamedTuple):
+    """A file found by `Location.walk`."""
+
+    path: str  # relative, with "/"
+    size: int
+    modified_ns: int
+
+
+@dataclass(frozen=True)
+class Location(ABC):
+    """A file or a folder. It holds only its URI, so it pickles without credentials.
+
+    Writes are atomic and make missing folders. Reading what is not there raises
+    `FileNotFoundError`; every other failure is an `OSError` too.
+    """
+
+    uri: str
+
+    def __str__(self) -> str:
+        return self.uri
+
+    def __truediv__(self, name: str) -> Self:
+        return type(self)(f"{self.uri}/{name}")
+
+    @property
+    def name(self) -> str:
+        return self.uri.rpartition("/")[2]
+
+    @property
+    def parent(self) -> Self:
+        return type(self)(self.uri.rpartition("/")[0])
+
+    def read_json(self) -> Any:
+        return json.loads(self.read_bytes())
+
+    def write_json(self, value: object) -> None:
+        self.write_bytes(to_json(value, indent=2))
+
+    @abstractmethod
+    def is_file(self) -> bool: ...
+
+    @abstractmethod
+    def is_folder(self) -> bool: ...
+
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @abstractmethod
+    def folders(self) -> list[str]:
+        """The names of the folders directly inside this one, sorted."""
+
+    @abstractmethod
+    def walk(self) -> Iterator[Entry]:
+        """Every file below this folder, in no given order; nothing if it is missing."""
+
+    @abstractmethod
+    def read_bytes(self) -> bytes: ...
+
+    @abstractmethod
+    def read_range(self, start: int, size: int) -> bytes:
+        """Bytes of a file that is never rewritten; fewer than `size` if it ends early."""
+
+    @abstractmethod
+    def local_copy(self) -> AbstractContextManager[Path]:
+        """This file on the local disk, for as long as the context lasts."""
+
+    @abstractmethod
+    def writing(self) -> AbstractContextManager[Path]:
+        """A local path to fill. It becomes this file if the context ends without an error."""
+
+    def write_bytes(self, content: bytes) -> None:
+        with self.writing() as path:
+            path.write_bytes(content)
+
+    @abstractmethod
+    def delete(self) -> None:
+        """Remove this file, if it is there."""
