@@ -1,0 +1,1 @@
+"""Optical flow: the methods, and ways to look at their fields."""
