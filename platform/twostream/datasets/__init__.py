@@ -1,0 +1,1 @@
+"""Which videos a dataset has, their classes, and how they are split."""

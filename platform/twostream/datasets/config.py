@@ -1,0 +1,49 @@
+"""The `data` section of a recipe."""
+
+from pydantic import Field
+
+from twostream.config import Config
+from twostream.video.config import FrameConfig
+
+
+class SquaresConfig(Config):
+    """The moving squares, a dataset that is generated instead of downloaded."""
+
+    train_clips: int = Field(default=100, ge=1, le=100_000)
+    """Clips a class, before validation is carved out of them."""
+
+    test_clips: int = Field(default=50, ge=1, le=100_000)
+
+    seed: int = Field(default=0, ge=0)
+
+    equal_luma: bool = True
+    """Red and green are equally bright, so that grey flow cannot tell them apart."""
+
+
+class DataConfig(FrameConfig):
+    videos: str | None = Field(default=None, min_length=1)
+    """A folder or `s3://` prefix, with one subfolder a class unless `splits` says otherwise."""
+
+    splits: str | None = Field(default=None, min_length=1)
+    """A list or a CSV file, or a folder of them."""
+
+    split: int = Field(default=1, ge=1)
+    """Which of the lists' numbered splits; without lists, which random one."""
+
+    max_bad_fraction: float = Field(default=0.05, ge=0, le=1)
+    """The share of unusable videos above which a job stops."""
+
+    validation_fraction: float = Field(default=0.2, ge=0, lt=1)
+    """The share of each class's training groups that is held out, unless the lists name some."""
+
+    test_fraction: float = Field(default=0.2, ge=0, lt=1)
+    """The share of each class's groups that is tested on, when nothing names a test split."""
+
+    test_group: int | None = Field(default=None, ge=0)
+    """Test on the videos with this group number in every class, as UCF11 and UCF50 do."""
+
+    generate: SquaresConfig | None = None
+
+    @property
+    def frames(self) -> FrameConfig:
+        return FrameConfig(short_side=self.short_side, fps=self.fps)

@@ -1,0 +1,56 @@
+"""A list file as lines of text, within the limits on its length."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from twostream.errors import InputError
+from twostream.storage import Location
+
+MAX_LIST_BYTES = 512 * 2**20
+MAX_LIST_LINES = 5_000_000
+MAX_LINE_CHARACTERS = 10_000
+
+
+@dataclass(frozen=True)
+class ListFile:
+    name: str
+    lines: list[str]  # each with its line end
+
+    @classmethod
+    def read(cls, location: Location) -> "ListFile":
+        name = location.name
+        if location.size() > MAX_LIST_BYTES:
+            raise InputError(f"{name} is over the limit of {MAX_LIST_BYTES // 2**20} MiB a list.")
+        try:
+            text = location.read_bytes().decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise InputError(f"{name}, line {line}: not UTF-8 text; save it as UTF-8.") from None
+        if max(text.count("\n"), text.count("\r")) > MAX_LIST_LINES:
+            raise InputError(f"{name} is over the limit of {MAX_LIST_LINES:,} lines a list.")
+        file = cls(name, io.StringIO(text, newline=None).readlines())
+        for number, content in enumerate(file.lines, 1):
+            if len(content) > MAX_LINE_CHARACTERS:
+                raise file.error(number, f"over the limit of {MAX_LINE_CHARACTERS:,} characters")
+        return file
+
+    def filled_lines(self) -> Iterator[tuple[int, str]]:
+        """The number and the stripped text of each line that is not blank."""
+        for number, line in enumerate(self.lines, 1):
+            if stripped := line.strip():
+                yield number, stripped
+
+    def pairs(self, form: str) -> Iterator[tuple[int, str, str]]:
+        """Each line's number, its text up to the last word, and that word."""
+        for number, line in self.filled_lines():
+            words = line.rsplit(None, 1)
+            if len(words) != 2:
+                raise self.unexpected(number, form)
+            yield number, words[0], words[1]
+
+    def unexpected(self, number: int, form: str) -> InputError:
+        return self.error(number, f"expected {form}, not {self.lines[number - 1].strip()[:120]!r}")
+
+    def error(self, number: int, cause: str) -> InputError:
+        return InputError(f"{self.name}, line {number}: {cause}.")

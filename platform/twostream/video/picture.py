@@ -1,0 +1,61 @@
+"""A decoded frame as a viewer sees it: RGB, upright, with square pixels, at the wanted size."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+from av.video.reformatter import Interpolation, VideoReformatter
+from numpy.typing import NDArray
+
+from twostream.video.errors import VideoError
+from twostream.video.source import refuse_oversize
+
+MAX_ASPECT_RATIO = 32
+
+Picture = NDArray[np.uint8]  # RGB [H, W, 3]
+
+
+class Converter:
+    """Takes its geometry from a video's first frame, and holds every later frame to it."""
+
+    def __init__(
+        self, first: av.VideoFrame, pixel_aspect: Fraction | None, short_side: int | None
+    ) -> None:
+        self._scaled = _scaled_size(first.width * (pixel_aspect or 1), first.height, short_side)
+        self._transposed, self._x_step, self._y_step = _orientation(first)
+        self.width, self.height = self._scaled[::-1] if self._transposed else self._scaled
+        self._reformatter = VideoReformatter()
+
+    def __call__(self, frame: av.VideoFrame) -> Picture:
+        # swscale widens its bilinear filter when it shrinks, so the result is antialiased.
+        picture = self._reformatter.reformat(
+            frame, *self._scaled, "rgb24", interpolation=Interpolation.BILINEAR, threads=1
+        ).to_ndarray()
+        if self._transposed:
+            picture = picture.swapaxes(0, 1)
+        return np.array(picture[:: self._y_step, :: self._x_step], np.uint8, order="C")
+
+
+def _scaled_size(width: Fraction | int, height: int, short_side: int | None) -> tuple[int, int]:
+    """320x240 at a short side of 256 is 341x256."""
+    shorter, longer = sorted((width, height))
+    if longer > MAX_ASPECT_RATIO * shorter:
+        raise VideoError(
+            f"Frames of {round(width)}x{height} are over the limit of {MAX_ASPECT_RATIO}:1 "
+            "on the aspect ratio."
+        )
+    scale = Fraction(short_side or shorter) / shorter
+    size = max(1, round(width * scale)), round(height * scale)
+    refuse_oversize(*size)
+    return size
+
+
+def _orientation(frame: av.VideoFrame) -> tuple[bool, int, int]:
+    """The display matrix, to the nearest right angle: whether to transpose, then x and y steps."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return False, 1, 1
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()  # (ax + cy, bx + dy)
+    transposed = abs(b) > abs(a)
+    x, y = (c, b) if transposed else (a, d)
+    return transposed, -1 if x < 0 else 1, -1 if y < 0 else 1
