@@ -1,5 +1,7 @@
 """The moving squares: six classes that neither colour nor motion can tell apart alone."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,6 +11,7 @@ from twostream.video.encode import write_video
 
 FRAMES, SIDE, SQUARE, FPS = 11, 32, 8, 25
 _BACKGROUND, _NOISE = 0.4, 0.03
+_WRITERS = 4
 
 _DIAGONALS = [(1, 1), (1, -1), (-1, 1), (-1, -1)]
 _DIRECTIONS = {  # (x right, y down)
@@ -30,19 +33,21 @@ def generate_squares(config: SquaresConfig, root: Location) -> None:
     table = root / "splits.csv"
     if table.is_file():
         return
-    lines = ["path,label,split\n"]
-    parts = {"train": config.train_clips, "test": config.test_clips}
-    for label, name in enumerate(_DIRECTIONS):
-        for side, (part, clips) in enumerate(parts.items()):
-            for number in range(clips):
-                random = np.random.default_rng([config.seed, label, side, number])
-                video = f"{name}/{part}_{number:04d}.mp4"
-                with (root / video).writing() as path:
-                    write_video(
-                        path, draw_clip(name, config.equal_luma, random), FPS, lossless=True
-                    )
-                lines.append(f"{video},{name},{part}\n")
-    table.write_bytes("".join(lines).encode())
+
+    def write_clip(name: str, part: str, number: int) -> str:
+        video = f"{name}/{part}_{number:04d}.mp4"
+        random = np.random.default_rng([config.seed, *video.encode()])
+        with (root / video).writing() as path:
+            write_video(path, draw_clip(name, config.equal_luma, random), FPS, lossless=True)
+        return f"{video},{name},{part}\n"
+
+    counts = {"train": config.train_clips, "test": config.test_clips}
+    clips = [
+        (name, part, n) for name in _DIRECTIONS for part in counts for n in range(counts[part])
+    ]
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        rows = "".join(pool.map(lambda clip: write_clip(*clip), clips))
+    table.write_bytes(f"path,label,split\n{rows}".encode())
 
 
 def draw_clip(name: str, equal_luma: bool, random: np.random.Generator) -> NDArray[np.uint8]:

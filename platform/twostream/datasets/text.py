@@ -29,6 +29,8 @@ class ListFile:
             raise InputError(f"{name}, line {line}: not UTF-8 text; save it as UTF-8.") from None
         if max(text.count("\n"), text.count("\r")) > MAX_LIST_LINES:
             raise InputError(f"{name} is over the limit of {MAX_LIST_LINES:,} lines a list.")
+        if not text or text.isspace():
+            raise InputError(f"{name} is empty.")
         file = cls(name, io.StringIO(text, newline=None).readlines())
         for number, content in enumerate(file.lines, 1):
             if len(content) > MAX_LINE_CHARACTERS:

@@ -3,14 +3,17 @@
 from fractions import Fraction
 
 import av
+import cv2
 import numpy as np
-from av.video.reformatter import Interpolation, VideoReformatter
+from av.video.plane import VideoPlane
+from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
 from twostream.video.errors import VideoError
 from twostream.video.source import refuse_oversize
 
 MAX_ASPECT_RATIO = 32
+_RESERVED_MATRIX = 3  # some encoders write it for "unknown", and swscale refuses it
 
 Picture = NDArray[np.uint8]  # RGB [H, W, 3]
 
@@ -27,13 +30,24 @@ class Converter:
         self._reformatter = VideoReformatter()
 
     def __call__(self, frame: av.VideoFrame) -> Picture:
-        # swscale widens its bilinear filter when it shrinks, so the result is antialiased.
-        picture = self._reformatter.reformat(
-            frame, *self._scaled, "rgb24", interpolation=Interpolation.BILINEAR, threads=1
-        ).to_ndarray()
-        if self._transposed:
-            picture = picture.swapaxes(0, 1)
-        return np.array(picture[:: self._y_step, :: self._x_step], np.uint8, order="C")
+        # swscale widens its bilinear filter when it shrinks, so the result is antialiased. Its
+        # planar output is faster than its packed one, which also comes out two levels too dark.
+        scaled = self._reformatter.reformat(
+            frame,
+            *self._scaled,
+            "gbrp",
+            src_colorspace=Colorspace.DEFAULT if frame.colorspace == _RESERVED_MATRIX else None,
+            interpolation=Interpolation.BILINEAR | Interpolation.ACCURATE_RND,
+            threads=1,
+        )
+        green, blue, red = map(self._upright, scaled.planes)
+        return np.asarray(cv2.merge([red, green, blue]), np.uint8)
+
+    def _upright(self, plane: VideoPlane) -> NDArray[np.uint8]:
+        rows = np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1)[
+            :, : plane.width
+        ]
+        return (rows.T if self._transposed else rows)[:: self._y_step, :: self._x_step]
 
 
 def _scaled_size(width: Fraction | int, height: int, short_side: int | None) -> tuple[int, int]:

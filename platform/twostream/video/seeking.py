@@ -23,8 +23,12 @@ _SEEKABLE_CODECS = {
     *("h264", "hevc", "av1", "vp8", "vp9", "mpeg1video", "mpeg2video", "mpeg4", "msmpeg4v3"),
     *("mjpeg", "prores", "dnxhd", "dvvideo", "ffv1", "huffyuv", "utvideo"),
 }
+# Containers that stamp every packet. In others, such as MPEG-PS, FFmpeg infers stamps from the
+# packets before, so those are read, though not decoded.
+_SEEKABLE_FORMATS = {"mov", "matroska", "avi", "mpegts", "flv"}
 _MAX_REORDERING = 16  # frames; the most that H.264 and HEVC allow
-_MPEG4_PLACEHOLDER_BYTES = 8  # a packet this small may stand for no picture
+_MPEG4_PLACEHOLDER_BYTES = 8
+_MPEG4_PICTURE_START = b"\x00\x00\x01\xb6"
 _VP8_SHOWN = 0x10
 
 
@@ -39,9 +43,11 @@ class FrameIndex:
         None if the seek cannot be trusted; `source` is then in no known position.
         """
         key = self.key_before(number)
-        # Containers seek by differing clocks, so aim a keyframe early and skip packets from there.
         try:
-            source.container.seek(self.keys[max(key - 1, 0)], stream=source.stream)
+            source.stream.codec_context.flush_buffers()
+            if source.format in _SEEKABLE_FORMATS:
+                # Containers seek by differing clocks, so aim a keyframe early.
+                source.container.seek(self.keys[max(key - 1, 0)], stream=source.stream)
             packets = dropwhile(lambda p: source.stamp(p) != self.keys[key], source.packets())
             frames = source.decode(packets)
             first = next(frames, None)
@@ -98,7 +104,7 @@ def _index_packets(source: Source) -> FrameIndex | None:
     stamps, keys = array("q"), array("q")
     for packet in source.packets():
         stamp = source.stamp(packet)
-        if stamp is None or (codec == "mpeg4" and packet.size <= _MPEG4_PLACEHOLDER_BYTES):
+        if stamp is None or (codec == "mpeg4" and not _holds_one_mpeg4_picture(packet)):
             return None
         if packet.is_discard or (codec == "vp8" and not memoryview(packet)[0] & _VP8_SHOWN):
             continue
@@ -110,3 +116,8 @@ def _index_packets(source: Source) -> FrameIndex | None:
     stamps = array("q", sorted(stamps))
     rising = all(a < b for a, b in chain(pairwise(stamps), pairwise(keys)))
     return FrameIndex(stamps, keys) if rising else None
+
+
+def _holds_one_mpeg4_picture(packet: av.Packet) -> bool:
+    """DivX and Xvid may pack two pictures in one packet, or write a placeholder for none."""
+    return packet.size > _MPEG4_PLACEHOLDER_BYTES and bytes(packet).count(_MPEG4_PICTURE_START) == 1

@@ -60,7 +60,7 @@ class Source:
         self.stream.codec_context.thread_count = 1
         self.rate = self.stream.average_rate or self.stream.guessed_rate or _DEFAULT_RATE
         self.time_base = self.stream.time_base or 1 / self.rate
-        self._format = container.format.name
+        self.format = container.format.name.partition(",")[0]
 
     @property
     def seconds(self) -> float:
@@ -70,13 +70,13 @@ class Source:
         return (self.container.duration or 0) / av.time_base
 
     def stamp(self, item: av.Packet | av.VideoFrame) -> int | None:
-        """The time of showing, in `time_base`. AVI stores none, and FFmpeg's guesses are jumbled."""
-        return item.dts if self._format == "avi" else item.pts
+        """When it is shown, in `time_base`. AVI does not say, and FFmpeg's guesses are jumbled."""
+        return item.dts if self.format == "avi" else item.pts
 
     def packets(self) -> Iterator[av.Packet]:
         for packet in self.container.demux(self.stream):
             # MPEG-TS also raises the flag at the join of two sound recordings.
-            if packet.is_corrupt and self._format != "mpegts":
+            if packet.is_corrupt and self.format != "mpegts":
                 raise VideoError("The file is damaged or cut off: a frame's data is incomplete.")
             if packet.size:
                 yield packet
@@ -118,12 +118,14 @@ def open_source(path: Path) -> Iterator[Source]:
             ) from None
         with container:
             source = Source(container)
-            if is_cut_off(file, source.stream):
+            if is_cut_off(file, source.format, source.stream):
                 raise VideoError("The file is cut off: it is shorter than its header says.")
             try:
                 yield source
             except av.FFmpegError as error:
-                raise VideoError(f"The file is damaged or cut off: {error.strerror}.") from None
+                raise VideoError(
+                    f"The file is damaged or cannot be decoded (FFmpeg: {error.strerror})."
+                ) from None
 
 
 def refuse_oversize(width: int, height: int) -> None:

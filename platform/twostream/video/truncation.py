@@ -9,11 +9,11 @@ _RIFF_SLACK = 8  # some writers count the chunk's own header in its size
 _RIFF_UNKNOWN_SIZE = 0xFFFFFFFF
 
 
-def is_cut_off(file: BinaryIO, stream: VideoStream) -> bool:
+def is_cut_off(file: BinaryIO, container_format: str, stream: VideoStream) -> bool:
     """Goes by byte counts, because the frame counts of sound files are often wrong."""
     descriptor = file.fileno()
     size = os.fstat(descriptor).st_size
-    match stream.container.format.name.partition(",")[0]:
+    match container_format:
         case "avi":
             return _riff_end(descriptor) > size + _RIFF_SLACK
         case "matroska":

@@ -1,0 +1,153 @@
+"""A piece of a video is exactly that slice of the whole, and costs no more than its length."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from shared_data import DATA, needs_data
+from twostream.video.config import FrameConfig
+from twostream.video.decode import VideoError, read_frames
+from twostream.video.source import Source
+from video_files import encode, panning, remux
+
+AS_IS = FrameConfig(short_side=None)
+OPEN_GOP = {"x264-params": "open-gop=1:b-adapt=0:scenecut=0"}
+FAST_VPX = {"deadline": "realtime", "cpu-used": "8"}
+SEEKABLE = {
+    "h264.mp4": ("libx264", {}),
+    "h264.mkv": ("libx264", {}),
+    "h264.avi": ("libx264", {}),
+    "h264.ts": ("libx264", {}),
+    "h264.flv": ("libx264", {}),
+    "open-gop.mp4": ("libx264", OPEN_GOP),
+    "open-gop.avi": ("libx264", OPEN_GOP),
+    "hevc.mp4": ("libx265", {"preset": "ultrafast", "x265-params": "log-level=none:pools=none"}),
+    "vp8.webm": ("libvpx", FAST_VPX),
+    "vp9.webm": ("libvpx-vp9", FAST_VPX),
+    "mpeg4.avi": ("mpeg4", {}),
+    "b-frames.avi": ("mpeg4", {"bf": "2"}),
+    "mpeg2.ts": ("mpeg2video", {"bf": "2"}),
+    "mpeg1.mpg": ("mpeg1video", {"bf": "2"}),
+    "ffv1.mkv": ("ffv1", {}),
+}
+OTHERS = {
+    "intra-refresh.mp4": ("libx264", {"intra-refresh": "1"}),
+    "wmv2.wmv": ("wmv2", {}),
+    "raw.h264": ("libx264", {}),
+}
+
+
+@pytest.fixture(scope="module")
+def videos(tmp_path_factory):
+    folder, frames = tmp_path_factory.mktemp("pieces"), panning(200)
+    return {
+        name: encode(folder / name, frames, codec, options={"g": "12", **options})
+        for name, (codec, options) in (SEEKABLE | OTHERS).items()
+    }
+
+
+def assert_pieces_match(path, config, starts=None):
+    whole = list(read_frames(path, config))
+    end = len(whole)
+    for start in starts or [0, 1, *range(end // 4, end, end // 9), end - 1, end, end + 500]:
+        piece = list(read_frames(path, config, start, start + 15))
+        np.testing.assert_array_equal(piece, whole[start : start + 15], f"from {start}")
+    np.testing.assert_array_equal(list(read_frames(path, config, end - 9)), whole[-9:])
+
+
+@pytest.mark.parametrize("fps", [None, 11, 30])
+@pytest.mark.parametrize("name", SEEKABLE | OTHERS)
+def test_pieces_equal_slices(videos, name, fps):
+    assert_pieces_match(videos[name], FrameConfig(short_side=None, fps=fps))
+
+
+def test_every_start_within_an_open_gop(videos):
+    assert_pieces_match(videos["open-gop.mp4"], AS_IS, range(100, 126))
+
+
+@pytest.mark.parametrize("fps", [None, 20])
+def test_pieces_of_a_variable_rate(tmp_path, fps):
+    times = np.random.default_rng(0).integers(5, 120, 200).cumsum().tolist()
+    path = encode(tmp_path / "a.mkv", panning(200), milliseconds=times, options={"g": "12"})
+    assert_pieces_match(path, FrameConfig(short_side=None, fps=fps))
+
+
+@pytest.mark.parametrize("name", ["h264.ts", "h264.mkv", "open-gop.mp4"])
+def test_pieces_of_a_recording_that_begins_between_keyframes(videos, tmp_path, name):
+    path = remux(videos[name], tmp_path / name, lambda packets: packets[5:])
+    assert_pieces_match(path, AS_IS)
+
+
+def test_pieces_of_a_video_with_an_edit_list(videos, tmp_path):
+    def hide_the_opening(packets):
+        shift = 17 * packets[0].duration
+        for packet in packets:
+            packet.pts, packet.dts = packet.pts - shift, packet.dts - shift
+        return packets
+
+    path = remux(videos["h264.mp4"], tmp_path / "a.mp4", hide_the_opening)
+    assert len(list(read_frames(path, AS_IS))) == 200 - 17
+    assert_pieces_match(path, AS_IS)
+
+
+def test_pieces_of_joined_recordings(videos, tmp_path):
+    (tmp_path / "a.ts").write_bytes(videos["h264.ts"].read_bytes() * 2)
+    assert_pieces_match(tmp_path / "a.ts", AS_IS)
+
+
+@needs_data
+@pytest.mark.parametrize(
+    "name",
+    ["awkward/RATRACE_wave_f_nm_np1_fr_goo_37.avi", "ucf101-10/videos/Biking/v_Biking_g01_c01.avi"],
+)
+def test_pieces_of_real_videos(name):
+    assert_pieces_match(DATA / name, FrameConfig(short_side=32), [40, 59, 140])
+
+
+def test_a_listed_frame_that_does_not_decode_stops_the_piece_before_it_shifts_the_next(
+    videos, tmp_path
+):
+    def hide_a_frame(packets):
+        memoryview(packets[70])[5] &= ~0x20  # MPEG-4's vop_coded bit
+        return packets
+
+    path = remux(videos["mpeg4.avi"], tmp_path / "a.avi", hide_a_frame)
+    with pytest.raises(VideoError, match="damaged"):
+        list(read_frames(path, AS_IS, 0, 100))
+
+
+def test_a_rewritten_file_gets_a_new_index(tmp_path):
+    for rate in (25, 10):
+        path = encode(tmp_path / "a.mkv", panning(100), rate=rate, options={"g": "12"})
+        assert_pieces_match(path, AS_IS, [80])
+
+
+@pytest.mark.parametrize("fps", [None, 25])
+@pytest.mark.parametrize("name", SEEKABLE)
+def test_a_late_piece_does_not_decode_what_comes_before(videos, monkeypatch, name, fps):
+    config = FrameConfig(short_side=None, fps=fps)
+    next(read_frames(videos[name], config, 1))  # the index is built once a process
+    decoded, decode = [], Source.decode
+
+    def counting(source, packets):
+        for frame in decode(source, packets):
+            decoded.append(frame.pts)
+            yield frame
+
+    monkeypatch.setattr(Source, "decode", counting)
+    assert len(list(read_frames(videos[name], config, 180, 190))) == 10
+    assert 10 <= len(decoded) < 45
+
+
+def test_memory_does_not_grow_with_length(tmp_path):
+    def peak(count):
+        path = encode(tmp_path / f"{count}.avi", panning(100) * (count // 100), "mpeg4")
+        tracemalloc.start()
+        try:
+            assert sum(1 for _ in read_frames(path, AS_IS)) == count
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(2_000) < 1.5 * peak(200)
