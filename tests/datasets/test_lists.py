@@ -51,6 +51,17 @@ def test_a_csv_reads_the_same_however_it_was_saved(clips, form):
     assert clips.labelled("a.csv") == clips.labelled(".") == EXPECTED
 
 
+def test_accents_match_however_they_are_composed(dataset):
+    composed, decomposed = "\u00e9", "e\u0301"
+    dataset.add(f"{decomposed}.avi", "2.avi", "3.avi")
+    dataset.write("a.csv", f"path,label\n{composed}.avi,a\n2.avi,{composed}\n3.avi,{decomposed}")
+    assert dataset.labelled("a.csv") == {
+        f"{decomposed}.avi": ("a", "train"),
+        "2.avi": (composed, "train"),
+        "3.avi": (composed, "train"),
+    }
+
+
 def test_absolute_paths_inside_the_root(clips):
     clips.write("a.csv", CLEAN.replace("x/", f"{clips.videos}/x/"))
     assert clips.labelled("a.csv") == EXPECTED
@@ -143,7 +154,7 @@ def test_kinetics_finds_clips_however_they_are_named_and_counts_the_missing(data
     dataset.add("train/air drumming/-a_B_000017_000027.mp4", "cD.mkv", "val/eF_000000_000010.mp4")
     rows = "air drumming,-a_B,17,27,train\nyoga,cD,1,11,train\nyoga,gone,5,15,train\n"
     dataset.write("train.csv", KINETICS + rows)
-    dataset.write("validate.csv", KINETICS + "yoga,eF,0.0,10.0,val\n")
+    dataset.write("validate.csv", KINETICS + "yoga,eF,0.0,1.0E+01,val\n")
     assert dataset.labelled(".") == {
         "train/air drumming/-a_B_000017_000027.mp4": ("air drumming", "train"),
         "cD.mkv": ("yoga", "train"),

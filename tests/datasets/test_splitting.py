@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from twostream.datasets.splitting import hold_out
+from twostream.datasets.splitting import hold_out, shuffled_groups
 
 
 def clips(label, groups):
@@ -64,7 +64,7 @@ def test_new_clips_of_old_groups_and_new_classes_move_nothing_even_without_it(da
 @given(count=st.integers(1, 60), fraction=st.floats(0.01, 0.99), salt=st.text(max_size=3))
 def test_a_new_group_moves_at_most_one_other(count, fraction, salt):
     before, after = (
-        hold_out({str(n): {0} for n in range(size)}, fraction, salt, {})
+        hold_out(shuffled_groups([(str(n), 0) for n in range(size)], salt), fraction, {})
         for size in (count, count + 1)
     )
     assert len((before ^ after) - {str(count)}) <= 1
@@ -75,9 +75,14 @@ def test_a_new_group_moves_at_most_one_other(count, fraction, salt):
 @given(st.lists(st.sets(st.integers(0, 5), min_size=1), max_size=20), st.floats(0.01, 0.99))
 def test_groups_that_span_classes_leave_every_class_something_to_train_on(labels, fraction):
     groups = {str(number): classes for number, classes in enumerate(labels)}
-    held = hold_out(groups, fraction, "", {})
+    held = hold_out([(name, tuple(classes)) for name, classes in groups.items()], fraction, {})
     kept = [classes for group, classes in groups.items() if group not in held]
     assert set().union(*kept) == set().union(*labels)
+
+
+def test_a_rare_class_is_served_though_its_groups_mostly_hold_others():
+    groups = [("a", (0, 1)), ("b", (0, 1)), ("c", (0, 1, 2)), ("d", (0, 1, 2))]
+    assert hold_out(groups, 0.25, {}) == {"a", "c"}
 
 
 def test_a_csvs_groups_are_global(dataset):

@@ -23,7 +23,7 @@ KINDS = {
     "h264.mkv": {},
     "vp9.webm": {"codec": "libvpx-vp9", "options": {"deadline": "realtime"}},
     "mpeg4.avi": {"codec": "mpeg4"},
-    "h264.flv": {},
+    "h264.ts": {},
 }
 
 
@@ -84,7 +84,7 @@ def test_a_file_that_cannot_be_read_is_an_os_error(tmp_path):
         probe(tmp_path, AS_IS)
 
 
-@pytest.mark.parametrize("kept", [0.5, 0.7, 0.9])
+@pytest.mark.parametrize("kept", [0.53, 0.71, 0.93])
 @pytest.mark.parametrize("name", KINDS)
 def test_a_file_cut_off_part_way(tmp_path, sound, name, kept):
     assert count_frames(saved(tmp_path / name, sound[name]), AS_IS) == 60

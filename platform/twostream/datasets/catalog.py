@@ -1,8 +1,9 @@
 """A dataset's videos, with their classes, groups and parts."""
 
+import gc
 import re
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, get_args
 
@@ -12,7 +13,7 @@ from twostream.datasets.folders import read_folders
 from twostream.datasets.groups import group_number, inferred_group
 from twostream.datasets.listing import Listing, Part, Row
 from twostream.datasets.lists import read_lists
-from twostream.datasets.splitting import hold_out
+from twostream.datasets.splitting import hold_out, shuffled_groups
 from twostream.errors import InputError, did_you_mean
 from twostream.storage import Location
 
@@ -75,6 +76,19 @@ def load_catalog(
     return catalog
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Listing makes millions of records and no cycles, so collecting only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def survey(config: DataConfig, seed: int, previous: Mapping[str, str] | None = None) -> Catalog:
     """`load_catalog`, even if every video of some classes is missing."""
     if config.videos is None:
@@ -91,23 +105,35 @@ def survey(config: DataConfig, seed: int, previous: Mapping[str, str] | None = N
             parts[part].append(Video(path, labels[name], group, entry.size, entry.modified_ns))
         else:
             missing.append(path)
-    named = {row.part for row in listing.rows}
+    _carve(parts, {row.part for row in listing.rows}, config, seed, previous or {})
+    train, validation, test = map(tuple, parts.values())
+    return Catalog(files.root, listing.layout, classes, train, validation, test, tuple(missing))
+
+
+def _carve(
+    parts: dict[Part, list[Video]],
+    named: set[Part],
+    config: DataConfig,
+    seed: int,
+    previous: Mapping[str, str],
+) -> None:
+    """Move groups from the training videos into each part that the layout does not name."""
     shares: dict[Part, float] = {
         "test": config.test_fraction,
         "validation": config.validation_fraction,
     }
-    settled = {
-        group: part for group, part in (previous or {}).items() if part not in named - {"train"}
-    }
-    for part, fraction in shares.items():
-        if part not in named:
-            salt = f"{seed}/{config.split}/{part}"
-            answers = {group: earlier == part for group, earlier in settled.items()}
-            held = hold_out(_classes_by_group(parts["train"]), fraction, salt, answers)
-            parts[part] = [video for video in parts["train"] if video.group in held]
-            parts["train"] = [video for video in parts["train"] if video.group not in held]
-    train, validation, test = map(tuple, parts.values())
-    return Catalog(files.root, listing.layout, classes, train, validation, test, tuple(missing))
+    carved = [part for part in shares if part not in named]
+    kept = {group: part for group, part in previous.items() if part in ("train", *carved)}
+    groups = shuffled_groups(((v.group, v.label) for v in parts["train"]), f"{seed}/{config.split}")
+    moves: dict[str, Part] = {}
+    for part in carved:
+        settled = {group: earlier == part for group, earlier in kept.items()}
+        # Each part draws from its own end, so that a growing share does not push the other along.
+        groups = [group for group in reversed(groups) if group[0] not in moves]
+        moves |= dict.fromkeys(hold_out(groups, shares[part], settled), part)
+    pool, parts["train"] = parts["train"], []
+    for video in pool:
+        parts[moves.get(video.group, "train")].append(video)
 
 
 def _read_layout(config: DataConfig, files: VideoFiles) -> Listing:
@@ -153,6 +179,10 @@ def _classes(listing: Listing) -> tuple[str, ...]:
     trained = {row.label for row in listing.rows if row.part == "train"}
     if not trained:
         raise InputError("The dataset names no training videos.")
+    spellings: dict[str, str] = {}
+    for name in sorted({row.label for row in listing.rows}):
+        if (other := spellings.setdefault(" ".join(name.casefold().split()), name)) != name:
+            raise InputError(f"The classes {other!r} and {name!r} differ only in case or spaces.")
     for row in listing.rows:
         if row.label not in trained:
             raise InputError(
@@ -162,20 +192,9 @@ def _classes(listing: Listing) -> tuple[str, ...]:
     classes = tuple(listing.class_order) or tuple(sorted(trained, key=_numbers_by_value))
     if len(classes) == 1:
         raise InputError(f"The dataset has one class, {classes[0]!r}, but needs at least two.")
-    spellings: dict[str, str] = {}
-    for name in classes:
-        if (other := spellings.setdefault(" ".join(name.casefold().split()), name)) != name:
-            raise InputError(f"The classes {other!r} and {name!r} differ only in case or spaces.")
     return classes
 
 
 def _numbers_by_value(name: str) -> tuple[int, str]:
     """Sorts "2" before "10", so that numbered labels keep their numbers."""
     return len(name) if name.isdecimal() else 0, name
-
-
-def _classes_by_group(videos: list[Video]) -> dict[str, set[int]]:
-    groups = defaultdict(set)
-    for video in videos:
-        groups[video.group].add(video.label)
-    return groups

@@ -12,6 +12,8 @@ def inferred_group(path: str, label: str) -> str:
 
     The class's folder stands for the class, so that a list with numbered labels gives the same.
     """
+    if "v_" not in path and "m_np" not in path:  # most names, told apart without a pattern
+        return path
     folder, _, name = path.rpartition("/")
     if found := _UCF.fullmatch(name) or _UCF11.fullmatch(name) or _HMDB.fullmatch(name):
         return f"{folder.removesuffix(f'/{found[1]}') or label}/{found[1]}"

@@ -31,7 +31,7 @@ def read_lists(uri: str, split: int, files: VideoFiles) -> Listing:
         name: list_ for name, list_ in lists.items() if _part(name) and "rawframes" not in name
     }
     if not named and len(lists) == 1:
-        return _only_split(_read_list(*lists.values(), files, None), split)
+        return _only_split(_read_list(next(iter(lists.values())), files, None), split)
     if not named:
         raise InputError(
             f"data.splits ({location}) holds no official lists and no files named for train, val "
@@ -96,7 +96,7 @@ def _read_list(location: Location, files: VideoFiles, part: Part | None) -> List
 def _read_path_label(file: ListFile, part: Part) -> Listing:
     """The label is a line's last word, so that the path may hold spaces."""
     form = "a video's path, a space and one label (or, in a CSV, a header such as 'path,label')"
-    rows = []
+    rows: list[Row] = []
     for number, path, label in file.pairs(form):
         if not rows and (path.lower(), label.lower()) == ("path", "label"):
             continue

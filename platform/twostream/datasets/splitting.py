@@ -1,44 +1,62 @@
 """Holding out whole groups, in proportion in every class."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from hashlib import blake2b
-from itertools import chain
+
+Group = tuple[str, tuple[int, ...]]  # its name, and the classes of its videos
 
 
-def hold_out(
-    groups: Mapping[str, Collection[int]], fraction: float, salt: str, settled: Mapping[str, bool]
-) -> set[str]:
+def shuffled_groups(videos: Iterable[tuple[str, int]], salt: str) -> list[Group]:
+    """Groups, from each video's (group, class), in an order that new groups do not disturb."""
+    classes: dict[str, tuple[int, ...]] = {}
+    with_class = cache(lambda known, label: (*known, label))  # so that groups share their tuples
+    for name, label in videos:
+        if label not in (known := classes.get(name, ())):
+            classes[name] = with_class(known, label)
+
+    def rank(group: Group) -> int:
+        return int.from_bytes(blake2b(f"{salt}/{group[0]}".encode(), digest_size=7).digest())
+
+    return sorted(classes.items(), key=rank)
+
+
+def hold_out(groups: Sequence[Group], fraction: float, settled: Mapping[str, bool]) -> set[str]:
     """Choose about `fraction` of each class's groups: at least one, but never its last.
 
-    `groups` gives the classes in each group. Those in `settled` keep the answer given there, and
-    the others fill what is left of each class's share. They are tried in the order of their own
-    hashes, so that even unsettled, a new group of one class moves at most one other.
+    Groups in `settled` keep the answer given there. The others, in order, fill what is left of
+    each class's share. With nothing settled, a new group of one class moves at most one other.
     """
-    sizes = Counter(chain.from_iterable(groups.values()))
-    share = {label: max(1, int(fraction * size + 0.5)) for label, size in sizes.items()}
-    held = {group for group in groups if settled.get(group)}
-    taken = Counter(label for group in held for label in groups[group])
-    if not fraction:
-        return held
+    sizes = Counter(label for _, labels in groups for label in labels)
+    shares = {label: max(1, int(fraction * size + 0.5)) for label, size in sizes.items()}
+    taken = dict.fromkeys(sizes, 0)
+    wanting = set(sizes) if fraction else set()  # the classes that are short of their share
+    held = set()
 
-    def take(group: str) -> None:
-        if all(taken[label] + 1 < sizes[label] for label in groups[group]):
-            held.add(group)
-            taken.update(groups[group])
+    def take(name: str, labels: tuple[int, ...]) -> None:
+        held.add(name)
+        for label in labels:
+            taken[label] += 1
+            if taken[label] >= shares[label]:
+                wanting.discard(label)
 
-    order = sorted(
-        (group for group in groups if group not in settled),
-        key=lambda group: blake2b(f"{salt}/{group}".encode(), digest_size=8).digest(),
-    )
-    for group in order:
-        labels = groups[group]
-        if 2 * sum([taken[label] < share[label] for label in labels]) > len(labels):
-            take(group)
+    def can_spare(labels: tuple[int, ...]) -> bool:
+        return all(taken[label] + 1 < sizes[label] for label in labels)
+
+    free = groups
+    if settled:
+        free = [group for group in groups if group[0] not in settled]
+        for name, labels in groups:
+            if settled.get(name):
+                take(name, labels)
+    for name, labels in free:
+        if not wanting:
+            return held
+        if 2 * len(wanting.intersection(labels)) > len(labels) and can_spare(labels):
+            take(name, labels)
     # Where groups span classes, a class may have been outvoted in every one of its groups.
-    if unserved := sizes.keys() - taken.keys():
-        for group in order:
-            if not unserved.isdisjoint(groups[group]):
-                take(group)
-                unserved = {label for label in unserved if not taken[label]}
+    for name, labels in free:
+        if any(label in wanting and not taken[label] for label in labels) and can_spare(labels):
+            take(name, labels)
     return held

@@ -129,12 +129,20 @@ def _kinetics_rows(table: Table, files: VideoFiles, default: Part | None) -> Ite
         source, label = record["youtube_id"], record["label"]
         name = source
         for column in ("time_start", "time_end"):
-            seconds = re.fullmatch(r"([0-9]{1,9})(?:[.,]0{1,2})?", record[column])
+            seconds = _whole_seconds(record[column])
             if seconds is None:
                 raise table.file.error(number, f"{column} is {record[column]!r}, not whole seconds")
-            name += f"_{int(seconds[1]):06d}"
+            name += f"_{seconds:06d}"
         path = by_stem.get(name) or by_stem.get(source) or f"{name}.mp4"
         yield Row(path, label, table.part(number, record, default), f"{label}/{source}")
+
+
+def _whole_seconds(cell: str) -> int | None:
+    """Takes "10", "10.0" and "1.0E+01", but not "1.000", which may mean a thousand."""
+    if not re.fullmatch(r"\d{1,9}([.,]\d{1,2})?|\d([.,]\d+)?[eE]\+?0?\d", cell):
+        return None
+    seconds = float(cell.replace(",", "."))
+    return int(seconds) if seconds.is_integer() else None
 
 
 def _names(cells: list[str]) -> list[str]:

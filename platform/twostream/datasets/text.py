@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
+from unicodedata import normalize
 
 from twostream.errors import InputError
 from twostream.storage import Location
@@ -31,7 +32,8 @@ class ListFile:
             raise InputError(f"{name} is over the limit of {MAX_LIST_LINES:,} lines a list.")
         if not text or text.isspace():
             raise InputError(f"{name} is empty.")
-        file = cls(name, io.StringIO(text, newline=None).readlines())
+        # One spelling of each accent, so that a class or a group cannot fall in two.
+        file = cls(name, io.StringIO(normalize("NFC", text), newline=None).readlines())
         for number, content in enumerate(file.lines, 1):
             if len(content) > MAX_LINE_CHARACTERS:
                 raise file.error(number, f"over the limit of {MAX_LINE_CHARACTERS:,} characters")

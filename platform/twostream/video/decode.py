@@ -46,14 +46,12 @@ def read_frames(
         return
     with _open_reader(path, config, start) as reader:
         for frame, number, positions in reader.shown:
-            is_last = stop is not None and positions.stop >= stop
-            if is_last and (index := frame_index(path)):
+            end = positions.stop if stop is None else min(positions.stop, stop)
+            if end == stop and (index := frame_index(path)):
                 index.confirm(number, reader.source.stamp(frame))
-            for _ in range(
-                max(positions.start, start), stop if stop and is_last else positions.stop
-            ):
+            for _ in range(max(positions.start, start), end):
                 yield reader.convert(frame)
-            if is_last:
+            if end == stop:
                 return
 
 
@@ -90,15 +88,14 @@ class _Reader:
 
     def skip_towards(self, position: int, index: FrameIndex) -> bool:
         """Move to a keyframe at or before an output position. False spoils this reader."""
-        numbers = range(len(index.stamps))
-        after = bisect_right(
-            numbers,
-            position,
-            key=lambda number: self._timeline.position(number, index.stamps[number]),
-        )
-        if index.key_before(after - 1) <= 0:
+
+        def first_position(number: int) -> int:
+            return self._timeline.position(number, index.stamps[number])
+
+        wanted = bisect_right(range(len(index.stamps)), position, key=first_position) - 1
+        if index.key_before(wanted) <= 0:
             return True
-        landing = index.seek(self.source, after - 1)
+        landing = index.seek(self.source, wanted)
         if landing is not None:
             number, frames = landing
             self.shown = self._timeline.place(frames, number)

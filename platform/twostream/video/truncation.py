@@ -7,6 +7,7 @@ from av.video.stream import VideoStream
 
 _RIFF_SLACK = 8  # some writers count the chunk's own header in its size
 _RIFF_UNKNOWN_SIZE = 0xFFFFFFFF
+_TS_PACKET_BYTES = (188, 192, 204)
 
 
 def is_cut_off(file: BinaryIO, container_format: str, stream: VideoStream) -> bool:
@@ -18,6 +19,8 @@ def is_cut_off(file: BinaryIO, container_format: str, stream: VideoStream) -> bo
             return _riff_end(descriptor) > size + _RIFF_SLACK
         case "matroska":
             return _matroska_end(descriptor) > size
+        case "mpegts":
+            return all(size % packet for packet in _TS_PACKET_BYTES)
         case "mov":
             samples = stream.index_entries
             return len(samples) > 0 and (last := samples[len(samples) - 1]).pos + last.size > size
