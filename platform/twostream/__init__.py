@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from twostream.errors import InputError
     from twostream.flow.estimator import compute_flow
-    from twostream.inference.predictor import load_model
+    from twostream.loading import load_model
     from twostream.store.reader import open_store
 
 __all__ = ["InputError", "compute_flow", "load_model", "open_store"]
@@ -16,7 +16,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "twostream.errors",
     "compute_flow": "twostream.flow.estimator",
-    "load_model": "twostream.inference.predictor",
+    "load_model": "twostream.loading",
     "open_store": "twostream.store.reader",
 }
 

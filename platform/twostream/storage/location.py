@@ -49,6 +49,10 @@ class Location(ABC):
     def write_json(self, value: object) -> None:
         self.write_bytes(to_json(value, indent=2))
 
+    def cached(self) -> "Location":
+        """The quickest way to read this file again and again: a local copy, if there is room."""
+        return self
+
     @abstractmethod
     def is_file(self) -> bool: ...
 

@@ -1,0 +1,78 @@
+"""Parse the arguments, run one command, and turn its end into output and an exit status."""
+
+import argparse
+import json
+import logging
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import NoReturn
+
+import twostream
+from twostream.cli import data_commands, model_commands, pipeline_commands
+from twostream.errors import InputError, JobError, did_you_mean
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        if choice := re.search(r"invalid choice: '(.*)' \(choose from (.*)\)", message):
+            hint = did_you_mean(choice[1], re.findall(r"[\w-]+", choice[2]))
+            message = message if hint == "." else message[: choice.start(2) - 14] + hint
+        raise InputError(
+            message if message.endswith("?") else f"{message}; see {self.prog} --help."
+        )
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        arguments = _parse(argv)
+        with _progress_on_stderr():
+            reply = arguments.action(arguments)
+    except InputError as error:
+        return _fail(error, 2)
+    except (JobError, OSError) as error:
+        return _fail(error, 1)
+    except KeyboardInterrupt:
+        return _fail("Stopped. The same command goes on from here.", 1)
+    print(json.dumps(reply.value, indent=2) if arguments.json else reply.text)
+    return reply.status
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _Parser(prog="twostream", description=twostream.__doc__)
+    parser.add_argument("--version", action="version", version=twostream.__version__)
+    parser.add_argument("--json", action="store_true", help="print the result as one JSON value")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for module in (pipeline_commands, model_commands, data_commands):
+        module.register(commands)
+    # argparse gives up on a list of words once an option has come between them.
+    arguments, rest = parser.parse_known_args(argv)
+    words = next((vars(arguments)[k] for k in ("overrides", "inputs") if k in arguments), None)
+    if rest and (words is None or any(word.startswith("-") for word in rest)):
+        parser.error(f"unknown argument {rest[0]}")
+    if words is not None:
+        words += rest
+    return arguments
+
+
+@contextmanager
+def _progress_on_stderr() -> Iterator[None]:
+    """Whatever libraries print goes there too, so that stdout holds only the result."""
+    log, handler = logging.getLogger("twostream"), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s  %(message)s", "%H:%M:%S"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        log.removeHandler(handler)
+
+
+def _fail(error: object, status: int) -> int:
+    print(f"twostream: {error}", file=sys.stderr)
+    return status

@@ -1,0 +1,1 @@
+"""From video files to shards: what is left to do, and doing it. Knows nothing of Ray."""

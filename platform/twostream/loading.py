@@ -1,0 +1,17 @@
+"""From a model's URI to a predictor."""
+
+import os
+
+from twostream.inference.predictor import Predictor
+from twostream.storage import Location
+from twostream.tracking.config import TrackingConfig
+from twostream.tracking.registry import locate_model
+
+
+def load_model(
+    uri: str | os.PathLike[str] | Location,
+    device: str | None = None,
+    tracking_uri: str | None = None,
+) -> Predictor:
+    """The model in a folder, under `s3://`, or in MLflow's registry (`models:/NAME/VERSION`)."""
+    return Predictor(locate_model(uri, TrackingConfig(uri=tracking_uri)), device)

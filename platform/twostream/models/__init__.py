@@ -1,0 +1,1 @@
+"""Streams, fusions and the whole model, written as for one device."""

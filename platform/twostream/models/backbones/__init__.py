@@ -1,0 +1,1 @@
+"""The networks that turn a snippet into features."""

@@ -1,0 +1,54 @@
+"""Any timm model."""
+
+import math
+
+import timm
+from torch import Tensor, nn
+
+from twostream.models.backbones.base import Backbone
+
+
+class TimmBackbone(Backbone):
+    def __init__(self, name: str, channels: int, size: int, dropout: float) -> None:
+        super().__init__()
+        about = timm.get_pretrained_cfg(name)
+        self._options: dict = {"model_name": name, "num_classes": 0}
+        if about and about.fixed_input_size:
+            self._options["img_size"] = size
+        if name.startswith("vgg"):  # the one family with dropout inside its neck
+            self._options["drop_rate"] = dropout
+        self.net = timm.create_model(in_chans=channels, **self._options)
+        self.mean, self.std = self.net.pretrained_cfg["mean"], self.net.pretrained_cfg["std"]
+        self.width = self.net.head_hidden_size
+        self.token_width = self.net.num_features
+        self._channels_last = getattr(self.net, "output_fmt", None) == "NHWC"
+
+    def features(self, images: Tensor) -> Tensor:
+        return self.net.forward_features(images)
+
+    def pool(self, features: Tensor) -> Tensor:
+        return self.net.forward_head(features)
+
+    def tokens(self, features: Tensor) -> Tensor:
+        return features if features.ndim == 3 else super().tokens(self.grid(features))
+
+    def grid(self, features: Tensor) -> Tensor:
+        if features.ndim == 3:  # class and register tokens come before the patches
+            side = math.isqrt(features.shape[1])
+            return features[:, -side * side :].mT.unflatten(2, (side, side))
+        return features.permute(0, 3, 1, 2) if self._channels_last else features
+
+    def layers(self) -> dict[str, nn.Module]:
+        chain: dict[str, nn.Module] = {}
+        for name, child in self.net.named_children():
+            if isinstance(child, nn.Sequential):
+                chain |= {f"{name}.{index}": part for index, part in child.named_children()}
+            else:
+                chain[name] = child
+        return chain
+
+    def imagenet_weights(self) -> dict[str, Tensor]:
+        return self.own_names(timm.create_model(pretrained=True, **self._options).state_dict())
+
+    def own_names(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {f"net.{name}": tensor for name, tensor in weights.items()}

@@ -1,0 +1,124 @@
+from typing import Literal, Self, get_args
+
+from pydantic import Field, model_validator
+
+from twostream.config import Config
+from twostream.sampling.config import FlowInput, FrameInput, Source, sources
+
+ScoreFusionName = Literal["late", "mean", "svm"]
+FeatureFusionName = Literal["concat", "cross_attention", "weighted", "gated"]
+MapFusionName = Literal["map_sum", "map_max", "map_concat", "map_conv", "map_bilinear"]
+FusionName = Literal[ScoreFusionName, FeatureFusionName, MapFusionName]
+
+SCORE_FUSIONS: tuple[str, ...] = get_args(ScoreFusionName)
+FEATURE_FUSIONS: tuple[str, ...] = get_args(FeatureFusionName)
+MAP_FUSIONS: tuple[str, ...] = get_args(MapFusionName)
+
+
+class StreamConfig(FrameInput):
+    backbone: str = "resnet18.a1_in1k"  # a timm model, or one of docs/models.md
+    weights: str = "imagenet"  # or "scratch", a weights file, or a saved model's folder
+    dropout: float = Field(0.0, ge=0, lt=1)
+
+    @property
+    def input(self) -> FrameInput:
+        return FrameInput(size=self.size, length=self.length, stride=self.stride)
+
+
+class FlowNetworkConfig(Config):
+    """torchvision's small RAFT, computing flow inside the model from the stored frames."""
+
+    weights: str = "pretrained"  # or "scratch", or a weights file
+    trainable: bool = False
+    iterations: int = Field(6, ge=1)
+
+
+class FlowStreamConfig(FlowInput, StreamConfig):
+    bound: float = Field(20, gt=0)  # flow is clipped to this many pixels
+    unit: float = Field(5, gt=0)  # the pixels of motion that the backbone sees as 1
+    network: FlowNetworkConfig | None = None
+
+    @property
+    def input(self) -> FrameInput:
+        if self.network:
+            return FrameInput(size=self.size, length=self.length + 1, stride=self.stride)
+        return FlowInput(**self.model_dump(include=set(FlowInput.model_fields)))
+
+    @model_validator(mode="after")
+    def _check_network(self) -> Self:
+        if self.network and self.stacking != "stack":
+            raise ValueError(f"a flow network gives plain stacks, not {self.stacking} ones")
+        if self.network and (self.size < 128 or self.size % 8):
+            raise ValueError("a flow network needs a size of 128 or more that 8 divides")
+        return self
+
+
+class ModelConfig(Config):
+    rgb: StreamConfig = StreamConfig()
+    flow: FlowStreamConfig | None = FlowStreamConfig()
+    fusion: FusionName | None = None  # unset, the sweep chooses
+    end_to_end: bool = False  # train the fusion with both streams; map fusions always are
+    segments: int = Field(1, ge=1, le=64)  # snippets in a training sample
+
+    # Score fusions
+    rgb_weight: float = Field(0.5, ge=0, le=1)
+    combine: Literal["probabilities", "logits"] = "probabilities"
+
+    # Feature fusions
+    width: int | None = Field(192, ge=1)  # both streams are projected to it; null: they are not
+    dropout: float = Field(0.2, ge=0, lt=1)
+
+    # Map fusions
+    layer: str | None = None  # fuse after this layer; unset, after the last convolution's ReLU
+    towers: int = Field(1, ge=1, le=2)
+    temporal: Literal["average", "pool3d", "conv3d"] = "average"
+
+    @property
+    def streams(self) -> dict[str, StreamConfig]:
+        return {"rgb": self.rgb} | ({"flow": self.flow} if self.flow else {})
+
+    @property
+    def inputs(self) -> dict[str, FrameInput]:
+        return {name: stream.input for name, stream in self.streams.items()}
+
+    @property
+    def sources(self) -> list[Source]:
+        return list(dict.fromkeys(s for input in self.inputs.values() for s in sources(input)))
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether the fusion has towers of its own, trained with it."""
+        return self.fusion is not None and (self.end_to_end or self.fusion in MAP_FUSIONS)
+
+    @property
+    def snippets_per_view(self) -> int:
+        """Averaging takes any number of snippets, but a 3D volume is always as deep as in training."""
+        return 1 if self.temporal == "average" else self.segments
+
+    def averaging(self) -> Self:
+        """The same streams under the one fusion that needs no fitting."""
+        fusion = "mean" if self.flow else None
+        return self.model_copy(
+            update={"fusion": fusion, "end_to_end": False, "temporal": "average"}
+        )
+
+    @model_validator(mode="after")
+    def _refuse_impossible_pairings(self) -> Self:
+        if self.flow is None and (self.fusion or self.end_to_end):
+            raise ValueError("a fusion needs a flow stream, and model.flow is null")
+        if self.end_to_end and self.fusion in ("mean", "svm"):
+            raise ValueError(f"{self.fusion} is fitted to finished streams, not end to end")
+        if self.temporal != "average":
+            if self.fusion not in MAP_FUSIONS or self.fusion == "map_bilinear":
+                raise ValueError(
+                    f"temporal={self.temporal} pools fused feature maps, which "
+                    f"fusion={self.fusion} does not make; set model.temporal=average"
+                )
+            if self.temporal == "conv3d" and self.fusion != "map_conv":
+                raise ValueError(
+                    "temporal=conv3d is map_conv's filter made 3x3x3, so with "
+                    f"fusion={self.fusion} use model.temporal=pool3d"
+                )
+            if self.segments < 2:
+                raise ValueError(f"temporal={self.temporal} needs model.segments of 2 or more")
+        return self

@@ -1,0 +1,1 @@
+"""Ways to join two streams: by their scores, their features or their feature maps."""

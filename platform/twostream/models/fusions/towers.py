@@ -1,0 +1,73 @@
+"""Cutting a stream in two at one of its layers."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from twostream.errors import InputError, did_you_mean
+from twostream.models.stream import Stream, blank_snippets
+
+
+class Tower(NamedTuple):
+    below: nn.Sequential  # snippets to feature maps [B*K,D,h,w]
+    above: nn.Sequential  # feature maps to logits
+    map_shape: torch.Size  # [D,h,w]
+
+
+@torch.no_grad()
+def cut(stream: Stream, layer: str | None) -> Tower:
+    """The stream's own modules, on either side of `layer`: by default, the last full-size map."""
+    backbone, name = stream.backbone, stream.config.backbone
+    refusal = InputError(
+        f"Feature maps are fused part-way along a chain of 2D layers, which {name} is not; "
+        "use cnn_m, a VGG, a ResNet or a MobileNet, or another model.fusion."
+    )
+    layers = {} if backbone.takes_clips else backbone.layers()
+    stream.eval()
+    images = stream.intake(blank_snippets(stream.config).normal_())
+    expected = backbone.pool(backbone.features(images))
+    shapes = _output_shapes(layers, images, expected)
+    maps = [name for name, shape in shapes.items() if len(shape) == 3]
+    if not maps:
+        raise refusal
+    if layer is None:
+        layer = _last_convolution_block(layers, maps, shapes)
+    elif layer not in maps:
+        hint = did_you_mean(layer, maps).rstrip(".") or f"; it has {', '.join(maps)}."
+        raise InputError(f"{name} has no feature map called {layer!r} for model.layer{hint}")
+    modules, at = list(layers.values()), list(layers).index(layer) + 1
+    below = nn.Sequential(stream.intake, *modules[:at])
+    return Tower(below, nn.Sequential(*modules[at:], stream.dropout, stream.head), shapes[layer])
+
+
+def _output_shapes(
+    layers: dict[str, nn.Module], features: Tensor, expected: Tensor
+) -> dict[str, torch.Size]:
+    """Nothing, unless the layers one after another really are the backbone."""
+    shapes = {}
+    try:
+        for name, module in layers.items():
+            features = module(features)
+            shapes[name] = features.shape[1:]
+    except (RuntimeError, TypeError, ValueError, NotImplementedError):
+        return {}
+    return shapes if features.shape == expected.shape and features.allclose(expected) else {}
+
+
+def _last_convolution_block(
+    layers: dict[str, nn.Module], maps: list[str], shapes: dict[str, torch.Size]
+) -> str:
+    """The last convolution that keeps a map, with the norm and ReLU that follow it."""
+    convolving = [
+        name
+        for name in maps
+        if any(isinstance(part, nn.Conv2d) for part in layers[name].modules())
+        and not name.startswith("pre_logits")  # timm's VGG writes its dense layers as convolutions
+    ]
+    last = convolving[-1]
+    for name in maps[maps.index(last) + 1 :]:
+        if shapes[name] != shapes[last] or "Pool" in type(layers[name]).__name__:
+            break
+        last = name
+    return last

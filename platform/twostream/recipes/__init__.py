@@ -1,0 +1,1 @@
+"""A recipe: every part's settings in one YAML file."""

@@ -1,0 +1,107 @@
+"""Finding a recipe, reading its YAML, and laying `key=value` arguments over it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from twostream.errors import InputError, did_you_mean
+from twostream.recipes.recipe import Recipe
+from twostream.search.config import Params, Range
+from twostream.storage import Location, locate
+from twostream.tracking.config import redact
+
+MAX_BYTES, MAX_DEPTH, MAX_VALUES = 2**18, 20, 20_000
+
+
+def shipped_recipes() -> dict[str, Path]:
+    package = Path(__file__).parents[1]
+    # A wheel has them inside the package; a checkout, and a job submitted from one, beside it.
+    folders = (package / "configs", package.parents[1] / "configs", Path("configs"))
+    folder = next((each for each in folders if (each / "quickstart.yaml").is_file()), folders[0])
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def load_recipe(name: str, arguments: Sequence[str] = ()) -> Recipe:
+    """A shipped recipe or a YAML file, with `key=value` overrides, checked."""
+    file = _find(name)
+    if file.size() > MAX_BYTES:
+        raise InputError(f"{name} is larger than {MAX_BYTES // 1024} KiB, so it is not a recipe.")
+    given = _parse(file.read_bytes(), name)
+    if not isinstance(given, dict):
+        raise InputError(f"{name} is not a recipe: it should hold keys such as `data:`.")
+    recipe = Recipe.build({"name": Path(file.name).stem} | given, _overrides(arguments))
+    _check_what_it_will_try(recipe)
+    return recipe
+
+
+def _find(name: str) -> Location:
+    shipped = shipped_recipes()
+    if name in shipped:
+        return locate(shipped[name])
+    if not locate(name).is_file():
+        hint = did_you_mean(name, shipped).rstrip(".") or f"; ours are {', '.join(shipped)}."
+        raise InputError(f"There is no recipe or file called {name!r}{hint}")
+    return locate(name)
+
+
+def _overrides(arguments: Sequence[str]) -> Params:
+    overrides: Params = {}
+    for argument in arguments:
+        key, equals, text = argument.partition("=")
+        if not (key and equals):
+            raise InputError(f"{redact(argument)!r} should be key=value, as in train.epochs=3.")
+        overrides.pop(key, None)  # the last one counts, in its own place in the order
+        # Anything else stays text for its key's type to read, so a folder called 007 is not 7.
+        is_yaml = text == "null" or text[:1] + text[-1:] in ("[]", "{}")
+        overrides[key] = _parse(text, key) if is_yaml else text
+    return overrides
+
+
+def _check_what_it_will_try(recipe: Recipe) -> None:
+    """A mistake in a search space or a variant should not wait for its turn to be found."""
+    for fusion, dimensions in recipe.search_space().by_fusion.items():
+        override = recipe.override if recipe.sweep.mode == "cached" else recipe.for_whole_training
+        pinned = override({"model.fusion": fusion})
+        for key, dimension in dimensions.items():
+            ends = (dimension.low, dimension.high) if isinstance(dimension, Range) else dimension
+            for value in ends:
+                pinned.override({key: value})
+    for variant in recipe.study.variants.values():
+        recipe.override(variant)
+
+
+def _parse(text: bytes | str, where: str) -> Any:
+    try:
+        _check_shape(yaml.compose(text, yaml.SafeLoader), where)
+        return yaml.safe_load(text)
+    except RecursionError:
+        raise InputError(f"{where} is nested more than {MAX_DEPTH} deep.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{where} is not valid YAML{line}: {error.problem}.") from None
+    except yaml.YAMLError:
+        raise InputError(f"{where} is not UTF-8 text; save it as UTF-8.") from None
+
+
+def _check_shape(root: yaml.Node | None, where: str) -> None:
+    """Counts values with aliases expanded, and refuses a repeated key, which YAML would drop."""
+    waiting = [(root, 0)]
+    for _ in range(MAX_VALUES):
+        if not waiting:
+            return
+        node, depth = waiting.pop()
+        if depth > MAX_DEPTH:
+            raise InputError(f"{where} is nested more than {MAX_DEPTH} deep.")
+        if isinstance(node, yaml.SequenceNode):
+            waiting += [(child, depth + 1) for child in node.value]
+        elif isinstance(node, yaml.MappingNode):
+            seen = set()
+            for key, child in node.value:
+                line = key.start_mark.line + 1
+                if not isinstance(key, yaml.ScalarNode) or key.value in seen:
+                    raise InputError(f"{where} has a repeated or malformed key at line {line}.")
+                seen.add(key.value)
+                waiting.append((child, depth + 1))
+    raise InputError(f"{where} has more than {MAX_VALUES:,} values, so it is not a recipe.")

@@ -1,0 +1,124 @@
+"""The report's account of the test videos."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from twostream.inference.score_files import Scores
+from twostream.report.drawing import STREAM_COLOURS, STREAM_NAMES, drawing, shorten
+from twostream.report.page import Block, Picture, Table
+from twostream.training import metrics
+
+_MOST_NAMED_CLASSES = 120
+_MOST_BARS = 30
+
+
+def headline(result: dict[str, Any], streams: Mapping[str, Scores]) -> Iterator[Block]:
+    names = STREAM_NAMES | {"fused": f"Fused ({result['fusion']})"}
+    rows = [[names[s], *(result[m][s] for m in ("top1", "top5", "mean_class"))] for s in streams]
+    note = (
+        f"Split {result['split']}: {result['videos']:,} test videos, each scored once as the mean "
+        f"of {result['views']} views (positions x crops)."
+    )
+    if failed := result["failed"]:
+        note += f" Unusable and left out: {len(failed)} videos, of which {result['unusable_test_videos']} are test videos."
+    if "fused" in streams:
+        note += " " + _gain(streams)
+    yield Table("accuracy", "Test accuracy", ["Model", "Top-1", "Top-5", "Mean class"], rows, note)
+    if probes := result["probes"]:
+        rows = [
+            [probe, *(top1[s] for s in streams)]
+            for probe, top1 in ({"none": result["top1"]} | probes).items()
+        ]
+        yield Table(
+            "probes", "Top-1 on damaged input", ["Probe", *(names[s] for s in streams)], rows
+        )
+    if failed:
+        rows = [[each["video"], each["reason"]] for each in failed]
+        yield Table("unusable", "Unusable videos", ["Video", "Reason"], rows)
+
+
+def _gain(streams: Mapping[str, Scores]) -> str:
+    hits = {name: (s.values.argmax(1) == s.labels).astype(float) for name, s in streams.items()}
+    better = max(("rgb", "flow"), key=lambda name: hits[name].mean())
+    gain = metrics.paired_interval(hits["fused"] - hits[better], streams["fused"].groups or ())
+    return (
+        f"Fused against {STREAM_NAMES[better]}, the better stream: {gain.mean:+.3f} "
+        f"(95% interval {gain.low:+.3f} to {gain.high:+.3f}), which is {gain.verdict}."
+    )
+
+
+def by_class(streams: Mapping[str, Scores]) -> Iterator[Block]:
+    first = next(iter(streams.values()))
+    classes, labels = first.classes, first.known_labels()
+    counts = {name: metrics.confusion_matrix(s.values, labels) for name, s in streams.items()}
+    yield from _confusions(counts, classes)
+    last = list(counts)[-1]
+    rows = [[name, *row] for name, row in zip(classes, counts[last].tolist(), strict=True)]
+    yield Table("confusion", "Confusion counts", ["True class", *classes], rows, shown=0)
+
+    accuracy = {name: metrics.class_accuracies(s.values, labels) for name, s in streams.items()}
+    tested = np.unique(labels)
+    if "flow" in streams:
+        yield _wins(accuracy, classes, tested)
+    rows = [
+        [
+            classes[label],
+            int((labels == label).sum()),
+            *(float(a[label]) for a in accuracy.values()),
+        ]
+        for label in sorted(tested, key=lambda label: accuracy[last][label])
+    ]
+    columns = ["Class", "Videos", *(STREAM_NAMES[name] for name in streams)]
+    yield Table("classes", "Accuracy by class", columns, rows, "The hardest classes first.")
+
+
+def _confusions(counts: dict[str, np.ndarray], classes: Sequence[str]) -> Iterator[Picture]:
+    """Side by side while the classes are few; otherwise a large figure each."""
+    size, note = len(classes), "Rows are true classes, in per cent; columns are predictions."
+    side = min(max(2 + 0.11 * size, 3.6), 15)
+    panels = [list(counts)] if size <= 15 else [[name] for name in reversed(counts)]
+    for names in panels:
+        with drawing(side * len(names) - 0.4 * (len(names) - 1), side, len(names)) as made:
+            for axes, name in zip(made.axes, names, strict=True):
+                shares = counts[name] / counts[name].sum(1, keepdims=True).clip(min=1)
+                # The square root keeps rare confusions visible beside the diagonal.
+                axes.imshow(shares**0.5, cmap="Blues", vmin=0, vmax=1)
+                axes.set_title(STREAM_NAMES[name])
+                if size <= _MOST_NAMED_CLASSES:
+                    ticks = [shorten(each) for each in classes]
+                    axes.set_xticks(range(size), ticks, rotation=90, fontsize=7)
+                    axes.set_yticks(
+                        range(size), ticks if name == names[0] else [""] * size, fontsize=7
+                    )
+                for row, column in np.argwhere(shares > 0) if size <= 15 else ():
+                    share = shares[row, column]
+                    colour = "white" if share > 0.35 else "black"
+                    axes.text(
+                        column,
+                        row,
+                        f"{share:.0%}"[:-1],
+                        ha="center",
+                        va="center",
+                        size=7,
+                        color=colour,
+                    )
+        suffix = "" if names == panels[0] else f"-{names[0]}"
+        yield Picture(f"confusion{suffix}", "Confusion matrix", made.png, note)
+
+
+def _wins(accuracy: dict[str, np.ndarray], classes: Sequence[str], tested: np.ndarray) -> Picture:
+    lead = accuracy["flow"] - accuracy["rgb"]
+    widest = sorted(tested, key=lambda label: -abs(lead[label]))[:_MOST_BARS]
+    shown = sorted(widest, key=lambda label: lead[label])
+    with drawing(7, 0.8 + 0.2 * len(shown)) as made:
+        (axes,) = made.axes
+        colours = [STREAM_COLOURS["flow" if lead[label] > 0 else "rgb"] for label in shown]
+        axes.barh(range(len(shown)), lead[shown], color=colours)
+        axes.set_yticks(range(len(shown)), [shorten(classes[label]) for label in shown])
+        axes.axvline(0, color="black", linewidth=0.8)
+        axes.set(
+            xlim=(-1, 1), xlabel="← RGB is better     difference in accuracy     flow is better →"
+        )
+    return Picture("stream-wins", "Which classes each stream wins", made.png)

@@ -1,0 +1,1 @@
+"""Which frames, crop and flip a sample has, and the stacks and batches made of them."""

@@ -1,0 +1,66 @@
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from twostream.config import Config
+from twostream.store.layers import Direction
+
+Source = Literal["frames"] | Direction
+Fraction = Annotated[float, Field(gt=0, le=1)]
+
+
+class Example(NamedTuple):
+    video: str
+    label: int
+    store: int = 0  # which of the reader's stores
+
+
+class FrameInput(Config):
+    """A snippet of `length` frames, `stride` apart, cropped and resized to `size` pixels."""
+
+    size: int = Field(224, ge=8, le=1024)
+    length: int = Field(1, ge=1, le=256)
+    stride: int = Field(1, ge=1)
+
+
+class FlowInput(FrameInput):
+    """The same of flow fields."""
+
+    length: int = Field(10, ge=1, le=256)
+    stacking: Literal["stack", "trajectory", "bidirectional"] = "stack"
+    subtract_mean: bool = True
+
+    @model_validator(mode="after")
+    def _check_stacking(self) -> Self:
+        if self.stacking == "bidirectional" and self.length % 2:
+            raise ValueError(f"bidirectional stacking needs an even length, not {self.length}")
+        if self.stacking == "trajectory" and self.stride != 1:
+            raise ValueError("a trajectory follows neighbouring fields, so its stride must be 1")
+        return self
+
+
+def sources(snippet: FrameInput) -> tuple[Source, ...]:
+    """The layers that a snippet is read from."""
+    if not isinstance(snippet, FlowInput):
+        return ("frames",)
+    return ("forward", "backward") if snippet.stacking == "bidirectional" else ("forward",)
+
+
+class AugmentConfig(Config):
+    """The random crop and flip of a training sample."""
+
+    flip: bool = True  # switch off where left and right are different classes
+    scale: tuple[Fraction, Fraction] = (0.66, 1.0)  # a crop's sides, over the frame's short side
+    corners: bool = False  # crop only at the corners and the centre
+
+
+class ViewsConfig(Config):
+    """The fixed views whose scores are averaged: positions x crops x flips."""
+
+    positions: int = Field(5, ge=1, le=1000)
+    crops: int = Field(1, ge=1, le=25)  # 1: centre; 5: with the corners; else along the diagonal
+    flip: bool = False
+    scale: Fraction = 0.875
+
+    def __str__(self) -> str:
+        return f"{self.positions} x {self.crops * (1 + self.flip)}"

@@ -1,0 +1,116 @@
+"""A stream's input: stacks of cropped frames or fields, kept as bytes until they reach the device."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from twostream.sampling.clip import Clip
+from twostream.sampling.config import FlowInput, FrameInput
+from twostream.sampling.views import View, snippet_rows
+from twostream.store.codec import ZERO_LEVEL, QuantisedField, quantise
+
+_MAX_LINEAR_SHRINK = 2.5  # beyond this, bilinear resizing skips pixels
+
+
+class Snippets(NamedTuple):
+    """B videos x K views x T frames or fields x C channels. A value is level * gain + offset."""
+
+    levels: Tensor  # uint8 [B,K,T,C,S,S]
+    gain: Tensor  # [B,K,T,C]
+    offset: Tensor  # [B,K,T,C]
+
+    @classmethod
+    def empty(cls, snippet: FrameInput, videos: int, views: int) -> "Snippets":
+        shape = (videos, views, snippet.length, 2 if isinstance(snippet, FlowInput) else 3)
+        levels = torch.empty(*shape, snippet.size, snippet.size, dtype=torch.uint8)
+        return cls(levels, torch.empty(shape), torch.empty(shape))
+
+    def values(self, device: torch.device | str = "cpu") -> Tensor:
+        """float32 [B,K,T,C,S,S]: RGB from 0 to 1, or flow in the stored frames' pixels."""
+        levels, gain, offset = (part.to(device, non_blocking=True) for part in self)
+        return levels.float().mul_(gain[..., None, None]).add_(offset[..., None, None])
+
+    def fill(self, video: int, clip: Clip, snippet: FrameInput, views: Sequence[View]) -> None:
+        """Write one video's views in place."""
+        levels, gain, offset = (part[video].numpy() for part in self)
+        for k, view in enumerate(views):
+            if k and views[k - 1] == view._replace(flip=not view.flip):
+                _mirror(levels[k - 1], levels[k])
+                gain[k], offset[k] = gain[k - 1], offset[k - 1]
+                flipped = True
+            else:
+                _crop_stack(clip, snippet, view, levels[k], gain[k], offset[k])
+                if flipped := view.flip:
+                    _mirror(levels[k], levels[k])
+            if flipped and isinstance(snippet, FlowInput):  # in a mirror, right is left
+                gain[k, :, 0] *= -1
+                offset[k, :, 0] *= -1
+
+
+def sample(
+    clip: Clip, inputs: Mapping[str, FrameInput], views: Sequence[View]
+) -> dict[str, Snippets]:
+    """Every stream's input for one video, as a batch of one."""
+    batch = {name: Snippets.empty(snippet, 1, len(views)) for name, snippet in inputs.items()}
+    for name, snippets in batch.items():
+        snippets.fill(0, clip, inputs[name], views)
+    return batch
+
+
+def values(batch: Mapping[str, Snippets], device: torch.device | str) -> dict[str, Tensor]:
+    return {name: snippets.values(device) for name, snippets in batch.items()}
+
+
+def follow_trajectories(fields: Sequence[QuantisedField]) -> list[QuantisedField]:
+    """Sample each field where the pixel has been carried by the fields before it."""
+    height, width = fields[0].levels.shape[1:]
+    points = np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
+    followed = []
+    for levels, pixels_per_level in fields:
+        field = (cv2.merge(list(levels)).astype(np.float32) - ZERO_LEVEL) * pixels_per_level
+        step = cv2.remap(field, points, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        points += step
+        followed.append(quantise(step))
+    return followed
+
+
+def _crop_stack(
+    clip: Clip,
+    snippet: FrameInput,
+    view: View,
+    levels: np.ndarray,  # [T,C,S,S]
+    gain: np.ndarray,  # [T,C]
+    offset: np.ndarray,  # [T,C]
+) -> None:
+    rows = snippet_rows(snippet, view.moment, clip.num_frames)
+    if not isinstance(snippet, FlowInput):
+        for t, frame in enumerate(clip.frames(rows["frames"])):
+            resized = _resize(frame[view.crop.slices(*frame.shape[:2])], snippet.size)
+            cv2.split(resized, list(levels[t]))
+        gain[:], offset[:] = 1 / 255, 0
+        return
+    fields = [field for source in rows for field in clip.fields(source, rows[source])]
+    if snippet.stacking == "trajectory":
+        fields = follow_trajectories(fields)
+    window = view.crop.slices(*fields[0].levels.shape[1:])
+    for t, field in enumerate(fields):
+        for axis, plane in enumerate(field.levels):
+            _resize(plane[window], snippet.size, levels[t, axis])
+            zero = cv2.sumElems(plane)[0] / plane.size if snippet.subtract_mean else ZERO_LEVEL
+            gain[t, axis] = field.pixels_per_level
+            offset[t, axis] = -gain[t, axis] * np.float32(zero)
+
+
+def _resize(image: np.ndarray, size: int, out: np.ndarray | None = None) -> np.ndarray:
+    shrinks_far = min(image.shape[:2]) > _MAX_LINEAR_SHRINK * size
+    interpolation = cv2.INTER_AREA if shrinks_far else cv2.INTER_LINEAR
+    return cv2.resize(image, (size, size), out, interpolation=interpolation)
+
+
+def _mirror(source: np.ndarray, out: np.ndarray) -> None:
+    width = source.shape[-1]
+    cv2.flip(source.reshape(-1, width), 1, out.reshape(-1, width))

@@ -1,0 +1,81 @@
+"""Where a sample looks: moments, a crop and a flip, free of any one video's length and size."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from twostream.sampling.config import AugmentConfig, FlowInput, FrameInput, Source, ViewsConfig
+
+_CENTRE_AND_CORNERS = ((0.5, 0.5), (0.0, 0.0), (1.0, 0.0), (0.0, 1.0), (1.0, 1.0))
+_MAX_STRETCH = 4 / 3
+
+
+class Crop(NamedTuple):
+    width: float  # over the frame's short side
+    height: float
+    x: float  # 0 is flush left, 1 flush right
+    y: float
+
+    def slices(self, height: int, width: int) -> tuple[slice, slice]:
+        """The rows and columns of a frame of that size."""
+        short = min(height, width)
+        rows, columns = max(1, round(self.height * short)), max(1, round(self.width * short))
+        top, left = round(self.y * (height - rows)), round(self.x * (width - columns))
+        return slice(top, top + rows), slice(left, left + columns)
+
+
+class View(NamedTuple):
+    """One snippet. Both streams are given the same views."""
+
+    moment: float  # in [0, 1)
+    crop: Crop
+    flip: bool
+
+
+def random_views(rng: np.random.Generator, augment: AugmentConfig, segments: int) -> list[View]:
+    """A snippet from each of the video's equal segments, all with one crop and flip."""
+    low, high = sorted(augment.scale)
+    width = rng.uniform(low, high)
+    height = rng.uniform(max(low, width / _MAX_STRETCH), min(high, width * _MAX_STRETCH))
+    x, y = _CENTRE_AND_CORNERS[rng.integers(5)] if augment.corners else rng.random(2)
+    flip = augment.flip and bool(rng.integers(2))
+    moments = (np.arange(segments) + rng.random(segments)) / segments
+    return [View(float(moment), Crop(width, height, x, y), flip) for moment in moments]
+
+
+def fixed_views(views: ViewsConfig, group: int = 1) -> list[View]:
+    """Evenly spaced views. Each run of `group` snippets spans the video with one crop and flip."""
+    if views.crops in (1, 5):
+        anchors = list(_CENTRE_AND_CORNERS[: views.crops])
+    else:
+        anchors = [(along, along) for along in np.linspace(0, 1, views.crops).tolist()]
+    return [
+        View(
+            (segment + (position + 0.5) / views.positions) / group,
+            Crop(views.scale, views.scale, x, y),
+            flip,
+        )
+        for position in range(views.positions)
+        for x, y in anchors
+        for flip in (False, True)[: 1 + views.flip]
+        for segment in range(group)
+    ]
+
+
+def snippet_rows(snippet: FrameInput, moment: float, num_frames: int) -> dict[Source, list[int]]:
+    """The frames or fields of a snippet, in the order in which they are stacked.
+
+    `moment` picks evenly among the legal starts: 3 frames out of 5 start at 0, 1 or 2. In a video
+    that is too short, the last frame or field repeats.
+    """
+    available = num_frames - isinstance(snippet, FlowInput)
+    span = (snippet.length - 1) * snippet.stride + 1
+    starts = max(available - span + 1, 1)
+    start = min(int(moment * starts), starts - 1)
+    rows = [min(row, available - 1) for row in range(start, start + span, snippet.stride)]
+    if not isinstance(snippet, FlowInput):
+        return {"frames": rows}
+    if snippet.stacking == "bidirectional":
+        half = snippet.length // 2  # both directions lead away from the middle frame
+        return {"forward": rows[half:], "backward": rows[:half][::-1]}
+    return {"forward": rows}

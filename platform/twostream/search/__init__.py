@@ -1,0 +1,1 @@
+"""What a sweep tries, and which of the results it keeps. Knows nothing of Ray."""

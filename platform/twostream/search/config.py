@@ -1,0 +1,46 @@
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from twostream.config import Config
+from twostream.training.config import HeadConfig
+
+Params = dict[str, Any]
+"""Values by dotted recipe key."""
+
+
+class Range(Config):
+    low: float
+    high: float
+    log: bool = False
+    whole: bool = False  # only whole numbers
+
+    @model_validator(mode="after")
+    def _check_ends(self) -> Self:
+        if self.low > self.high or (self.log and self.low <= 0):
+            raise ValueError("a range needs low <= high, and low > 0 on a log scale")
+        return self
+
+
+Choices = Annotated[tuple[str | bool | int | float | None, ...], Field(min_length=1)]
+Dimension = Annotated[
+    Annotated[Range, Tag("<range>")] | Annotated[Choices, Tag("<choices>")],
+    Discriminator(lambda given: "<range>" if isinstance(given, dict | Range) else "<choices>"),
+]
+
+
+class SweepConfig(Config):
+    mode: Literal["cached", "end_to_end"] = "cached"
+    trials: int = Field(20, ge=1, le=100_000)
+    space: dict[str, Dimension] | None = None  # by recipe key; unset, the mode's default
+    views: int = Field(4, ge=1, le=100)  # cached of each video
+    head: HeadConfig = HeadConfig()
+    grace_epochs: int = Field(1, ge=1)  # before ASHA may stop an end-to-end trial
+
+
+class StudyConfig(Config):
+    """Variants x seeds x splits. A variant is a set of overrides."""
+
+    variants: dict[str, Params] = {}
+    seeds: tuple[int, ...] = Field((0, 1, 2), min_length=1)
+    splits: tuple[int, ...] | None = None  # unset, the recipe's own

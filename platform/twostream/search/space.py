@@ -1,0 +1,64 @@
+"""The search space: a list of fusions, and for each the keys that matter to it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from twostream.errors import InputError
+from twostream.models.config import FEATURE_FUSIONS, MAP_FUSIONS, ModelConfig
+from twostream.search.config import Dimension, Range, SweepConfig
+from twostream.training.config import HeadConfig
+
+_DEFAULT_FUSIONS = ("late", *FEATURE_FUSIONS)
+_LATE_KEYS = ("model.rgb_weight", "model.combine")
+_HEAD_KEYS = ("model.width", "model.dropout", *(f"sweep.head.{k}" for k in HeadConfig.model_fields))
+_DEFAULT_SPACES: dict[str, dict[str, Dimension]] = {
+    "cached": {
+        "model.rgb_weight": Range(low=0, high=1),
+        "model.combine": ("logits", "probabilities"),
+        "model.dropout": Range(low=0, high=0.5),
+        "sweep.head.lr": Range(low=3e-4, high=1e-2, log=True),
+        "sweep.head.weight_decay": Range(low=1e-3, high=0.5, log=True),
+    },
+    "end_to_end": {"train.fused.lr": Range(low=1e-5, high=1e-3, log=True)},
+}
+
+
+@dataclass(frozen=True)
+class Space:
+    by_fusion: dict[str | None, dict[str, Dimension]]
+    trials: int
+
+    def fusion_of_each_trial(self) -> list[str | None]:
+        """Fusions take turns. One with nothing to search has a single turn."""
+        turns = list(self.by_fusion)
+        searchable = [fusion for fusion, keys in self.by_fusion.items() if keys]
+        while searchable and len(turns) < self.trials:
+            turns += searchable
+        return turns[: self.trials]
+
+
+def build_space(sweep: SweepConfig, model: ModelConfig, given_keys: Collection[str]) -> Space:
+    """The default space leaves alone what the recipe sets, and `model.fusion` always pins."""
+    if sweep.space is None:
+        space = {k: v for k, v in _DEFAULT_SPACES[sweep.mode].items() if k not in given_keys}
+    else:
+        space = dict(sweep.space)
+    listed = space.pop("model.fusion", _DEFAULT_FUSIONS)
+    if isinstance(listed, Range):
+        raise InputError("In sweep.space, model.fusion must be a list of names.")
+    fusions = [model.fusion] if model.fusion or not model.flow else [str(name) for name in listed]
+    if sweep.mode == "end_to_end":
+        return Space(dict.fromkeys(fusions, space), sweep.trials)
+
+    uncached = [key for key in space if key not in (*_LATE_KEYS, *_HEAD_KEYS)]
+    uncached += [fusion for fusion in fusions if fusion in MAP_FUSIONS and not model.fusion]
+    if uncached:
+        raise InputError(
+            f"Searching {uncached[0]} means training the streams, so set sweep.mode=end_to_end."
+        )
+    by_fusion = {}
+    for fusion in fusions:
+        keys = _HEAD_KEYS if fusion in FEATURE_FUSIONS else _LATE_KEYS
+        searches = fusion in _DEFAULT_FUSIONS or (fusion == "mean" and sweep.space is not None)
+        by_fusion[fusion] = {key: space[key] for key in space if key in keys and searches}
+    return Space(by_fusion, sweep.trials)

@@ -1,0 +1,151 @@
+"""Score the test videos, each exactly once, after every choice has been made."""
+
+import hashlib
+import logging
+import zlib
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import safetensors.numpy
+
+from twostream.config import fingerprint
+from twostream.errors import InputError
+from twostream.inference.config import EvaluateConfig
+from twostream.inference.score_files import Scores, write_scores
+from twostream.models.card import WEIGHTS_FILE, ModelCard, read_card
+from twostream.recipes.recipe import Recipe
+from twostream.stages.extract import Extracted, extract
+from twostream.stages.job import Job
+from twostream.stages.parts import Part, complete, plan_parts
+from twostream.stages.sweep import Swept, sweep
+from twostream.storage import Location
+from twostream.tracking.registry import locate_model
+from twostream.training import metrics
+
+if TYPE_CHECKING:
+    import torch
+
+log = logging.getLogger(__name__)
+
+STREAMS = ("rgb", "flow", "fused")
+
+
+def adopt_saved_model(recipe: Recipe) -> Recipe:
+    """With `evaluate.model`, the videos must be prepared as that model's were."""
+    if recipe.evaluate.model is None:
+        return recipe
+    folder = locate_model(recipe.evaluate.model, recipe.tracking)
+    card = read_card(folder)
+    settings = {f"data.{key}": value for key, value in card.frames}
+    if flow := card.flow_config(folder):
+        settings |= {"flow.method": flow.method, "flow.weights": flow.weights}
+    return recipe.override(
+        settings | {"model": card.model.model_dump(), "evaluate.model": str(folder)}
+    )
+
+
+def evaluate(job: Job) -> dict[str, Any]:
+    config, swept = job.recipe.evaluate, None
+    if not job.corpus.catalog.test:
+        raise InputError("There are no test videos; raise data.test_fraction, or list some.")
+    if config.model:
+        model = locate_model(config.model, job.recipe.tracking)
+        _check_saved_model(job, read_card(model))
+        source, data = job, extract(job)
+        weights = hashlib.sha256((model / WEIGHTS_FILE).read_bytes()).hexdigest()
+    else:
+        swept = sweep(job)
+        source, data, model, weights = swept.job, swept.trained.data, swept.model, None
+    if not data.usable.test:
+        raise InputError("None of the test videos is usable.")
+
+    videos = data.corpus.fingerprint(data.usable.test)
+    key = fingerprint(str(model), weights, videos, sorted(data.failed), config)
+    folder = job.output / "evaluations" / key
+    with job.run.child("evaluate", "evaluate", key, config.model_dump(mode="json")) as run:
+        if not (folder / "result.json").is_file():
+            job.connect()
+            run.open()
+            _measure(source, data, model, swept, folder)
+        result = (folder / "result.json").read_json()
+        if not run.is_logged:
+            for target in (run, job.run):
+                target.log_metrics(_flat_metrics(result))
+                target.log_folder(folder / "report")
+    return result | {"run_id": job.run.id}
+
+
+def _check_saved_model(job: Job, card: ModelCard) -> None:
+    catalog = job.corpus.catalog
+    if card.classes != catalog.classes:
+        odd = sorted(set(card.classes) ^ set(catalog.classes))
+        how = f"{odd[0]!r} is in only one of them" if odd else "they are in another order"
+        raise InputError(f"The saved model's classes are not this dataset's: {how}.")
+    card.refuse_trained_groups({video.group for video in catalog.test})
+
+
+def _measure(
+    job: Job, data: Extracted, model: Location, swept: Swept | None, folder: Location
+) -> None:
+    from twostream.stages.reports import evaluation_report
+
+    config, usable = job.recipe.evaluate, data.usable
+    log.info("evaluate: %d test videos, %s views each", len(usable.test), config.views)
+    parts = plan_parts(job, model, usable.test, folder / "parts", config)
+    complete(job, parts, _score_part)
+    read = [safetensors.numpy.load(part.file.read_bytes()) for part in parts]
+    scores = {
+        name: Scores.of(usable.test, usable.classes, np.concatenate([part[name] for part in read]))
+        for name in sorted(read[0])
+    }
+    for name, each in scores.items():
+        write_scores(folder / f"scores/{name}.parquet", each)
+    figures = {name: metrics.accuracies(s.values, s.known_labels()) for name, s in scores.items()}
+
+    def by_stream(measure: str, prefix: str = "") -> dict[str, float | None]:
+        return {name: figures.get(prefix + name, {}).get(measure) for name in STREAMS}
+
+    result = {
+        "model": str(model),
+        "report": str(folder / "report/report.html"),
+        "scores": str(folder / "scores"),
+        "videos": len(usable.test),
+        "unusable_test_videos": len(data.corpus.catalog.test) - len(usable.test),
+        "failed": data.summary()["failed"],
+        "split": job.recipe.data.split,
+        "views": str(config.views),
+        "fusion": read_card(model).model.fusion,
+        **{measure: by_stream(measure) for measure in ("top1", "top5", "mean_class")},
+        "probes": {probe: by_stream("top1", f"{probe}-") for probe in config.probes},
+    }
+    evaluation_report(job, folder / "report", result, scores, swept)
+    (folder / "result.json").write_json(result)
+
+
+def _score_part(part: Part, device: "torch.device") -> None:
+    from twostream.inference.probes import score_probe
+    from twostream.inference.scoring import score_clip
+    from twostream.sampling.views import fixed_views
+
+    config: EvaluateConfig = part.settings
+    predictor, rows = part.predictor(device), []
+    views = fixed_views(config, predictor.model.config.snippets_per_view)
+    for video, clip in zip(part.videos, part.clips(), strict=True):
+        row = score_clip(predictor.model, clip, views)
+        for probe in config.probes:
+            rng = np.random.default_rng(zlib.crc32(video.id.encode()))
+            probed = score_probe(probe, predictor.model, clip, views, predictor.estimator, rng)
+            row |= {f"{probe}-{name}": scores for name, scores in probed.items()}
+        rows.append(row)
+    stacked = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+    part.file.write_bytes(safetensors.numpy.save(stacked))
+
+
+def _flat_metrics(result: dict[str, Any]) -> dict[str, float]:
+    tables = {measure: result[measure] for measure in ("top1", "top5", "mean_class")}
+    return {"test/videos": result["videos"]} | {
+        f"test/{stream}/{measure}": value
+        for measure, table in (tables | result["probes"]).items()
+        for stream, value in table.items()
+        if value is not None
+    }

@@ -1,0 +1,180 @@
+"""Extraction as a Ray Data job.
+
+A Ray Data operator has one resource shape, so CPU and GPU workers are two operators. Their rows
+are only tickets: the work itself comes from one queue, a piece at a time.
+"""
+
+import logging
+import math
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from functools import cache
+from typing import Any
+
+import cv2
+import ray
+
+from twostream.extraction.plan import Piece
+from twostream.extraction.queue import PieceQueue, Status, Ticket
+from twostream.extraction.worker import MAX_SHARD_BYTES, Extraction, fill_shard
+from twostream.flow.config import FlowConfig
+from twostream.flow.estimator import open_estimator
+from twostream.recipes.recipe import Recipe
+from twostream.stages import cluster
+from twostream.stages.background import while_running
+from twostream.stages.corpus import Corpus
+from twostream.stages.ray_data import numbers
+
+log = logging.getLogger(__name__)
+
+_SHARDS_A_WORKER = 8
+_STORE_BYTES_PER_SOURCE_BYTE = 8  # a generous guess; too few tickets only cost another round
+_REPORT_SECONDS = 5
+
+_estimator = cache(open_estimator)
+
+
+class Extractor:
+    def __init__(self, recipe: Recipe, corpus: Corpus, videos: int) -> None:
+        self._recipe = recipe
+        stall_seconds, frames = recipe.extract.stall_seconds, corpus.config.frames
+        self._job = Extraction(
+            corpus.catalog.root, corpus.store, frames, stall_seconds, time.time_ns()
+        )
+        self._flow = recipe.flow if recipe.model.sources != ["frames"] else None
+        # Beside the driver, so that losing a worker's node cannot take the queue with it.
+        here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+        self._queue: Any = ray.remote(num_cpus=0, label_selector=here)(PieceQueue).remote()
+        self._first_seen: tuple[float, Status] | None = None
+        self.frames_done = 0
+        log.info("extract: %d videos to compute", videos)
+
+    def compute(self, pieces: list[Piece]) -> None:
+        self._queue.add.remote(pieces)
+        while (status := self._status()).pieces_waiting:
+            self._round(status)
+
+    def _round(self, status: Status) -> None:
+        """CPU tasks follow the cluster by themselves. A change in its GPUs ends the round."""
+        gpus = self._gpus()
+        cpus = max(cluster.total("CPU"), 1)
+        shard_weight = min(
+            status.weight_waiting / (_SHARDS_A_WORKER * cpus),
+            MAX_SHARD_BYTES / _STORE_BYTES_PER_SOURCE_BYTE,
+        )
+        tickets = min(
+            status.pieces_waiting, math.ceil(status.weight_waiting / max(shard_weight, 1))
+        )
+        round_number = ray.get(self._queue.begin_round.remote(shard_weight))
+        work = self._dataset(round_number, max(tickets, 1), gpus)
+        reported_at, is_ending = time.monotonic(), False
+        for _ in while_running(work.materialize, every_seconds=1):
+            status = self._status()
+            if time.monotonic() - reported_at > _REPORT_SECONDS:
+                reported_at = time.monotonic()
+                self._report(status)
+            if not is_ending and self._gpus() != gpus:
+                is_ending = True
+                self._queue.end_round.remote()
+            nodes = list(cluster.node_resources()) if is_ending else []
+            if is_ending and not ray.get(self._queue.is_busy_on.remote(nodes)):
+                return  # tickets for a GPU that is gone would wait for ever
+
+    def _gpus(self) -> int:
+        return int(cluster.total("GPU")) if self._flow and self._flow.uses_gpu else 0
+
+    def _dataset(self, round_number: int, tickets: int, gpus: int) -> ray.data.Dataset:
+        arguments = (self._job, self._queue, round_number)
+        flow = self._flow
+        branches = []
+        if flow and (gpus or flow.device == "cuda"):
+            shares = [
+                n.get("CPU", 0) // n["GPU"]
+                for n in cluster.node_resources().values()
+                if n.get("GPU")
+            ]
+            cpus = min([self._recipe.extract.cpus_per_gpu, *shares])
+            branches.append(
+                numbers(tickets).map(
+                    _GpuWorker,
+                    fn_constructor_args=(*arguments, flow, max(int(cpus), 1)),
+                    compute=ray.data.ActorPoolStrategy(
+                        size=max(gpus, 1), max_tasks_in_flight_per_actor=1
+                    ),
+                    num_cpus=cpus,
+                    num_gpus=1,
+                )
+            )
+        if not (flow and flow.device == "cuda"):
+            on_cpu = flow and flow.model_copy(update={"device": "cpu"})
+            branches.append(
+                numbers(tickets).map(_cpu_worker, fn_args=(*arguments, on_cpu), max_retries=10)
+            )
+        return branches[0].union(*branches[1:]) if branches[1:] else branches[0]
+
+    def _status(self) -> Status:
+        status = ray.get(self._queue.status.remote())
+        self.frames_done = status.frames_done
+        if status.frames_done and not self._first_seen:  # the rate leaves start-up out
+            self._first_seen = time.monotonic(), status
+        return status
+
+    def _report(self, now: Status) -> None:
+        if not self._first_seen or now.weight_done <= self._first_seen[1].weight_done:
+            return
+        since, then = self._first_seen
+        seconds, left = time.monotonic() - since, now.weight_waiting + now.weight_in_hand
+        log.info(
+            "extract: %.0f%%, %.0f %s/s, %s left",
+            100 * now.weight_done / (now.weight_done + left),
+            (now.frames_done - then.frames_done) / seconds,
+            "pairs" if self._flow else "frames",
+            timedelta(seconds=round(left * seconds / (now.weight_done - then.weight_done))),
+        )
+
+
+class _QueueSupply:
+    def __init__(self, queue: Any, ticket: Ticket) -> None:
+        self._queue, self._ticket = queue, ticket
+
+    def next(self, frames_done: int, full: bool) -> Piece | None:
+        return ray.get(self._queue.next.remote(self._ticket, frames_done, full))
+
+    def add(self, pieces: list[Piece]) -> None:
+        ray.get(self._queue.split.remote(self._ticket, pieces))
+
+
+def _use_ticket(job: Extraction, queue: Any, ticket: Ticket, flow: FlowConfig | None) -> None:
+    cv2.setNumThreads(1)
+    if ray.get(queue.open.remote(ticket, ray.get_runtime_context().get_node_id())):
+        fill_shard(job, _QueueSupply(queue, ticket), _estimator(flow) if flow else None)
+        ray.get(queue.close.remote(ticket))
+
+
+def _cpu_worker(
+    row: dict, job: Extraction, queue: Any, round_number: int, flow: FlowConfig | None
+) -> dict:
+    _use_ticket(job, queue, Ticket(round_number, row["id"]), flow)
+    return row
+
+
+class _GpuWorker:
+    """Several threads decode and encode, and share the GPU for flow."""
+
+    def __init__(
+        self, job: Extraction, queue: Any, round_number: int, flow: FlowConfig, threads: int
+    ) -> None:
+        self._job, self._queue, self._round, self._flow = job, queue, round_number, flow
+        self._threads = range(1, threads + 1)
+
+    def __call__(self, row: dict) -> dict:
+        _estimator(self._flow)  # once, before the threads race to make it
+        tickets = [Ticket(self._round, row["id"], thread) for thread in self._threads]
+        with ThreadPoolExecutor(len(tickets)) as pool:
+            list(
+                pool.map(
+                    lambda ticket: _use_ticket(self._job, self._queue, ticket, self._flow), tickets
+                )
+            )
+        return row

@@ -1,0 +1,95 @@
+"""The training loop on Ray Train's workers."""
+
+import math
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import ray.train
+import torch
+from ray.train import FailureConfig, RunConfig, ScalingConfig
+from ray.train.torch import TorchConfig, TorchTrainer, get_device
+
+from twostream.errors import JobError
+from twostream.stages import cluster
+from twostream.stages.background import while_running
+from twostream.stages.placement import place_workers
+from twostream.storage import Location
+from twostream.training.task import Task
+
+_DIVERGED = "diverged.txt"
+
+
+def while_training(tasks: Sequence[Task], output: Location) -> Iterator[None]:
+    """Train the tasks in turn on one group of workers, yielding now and then."""
+    config = tasks[0].config
+    placement = place_workers(config)
+    cluster.quiet("ray.train")
+    os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.5")
+    reference, threads = ray.put(tasks), max(1, math.floor(placement.cpus))
+    trainer = TorchTrainer(
+        lambda: _work(ray.get(reference), threads),
+        torch_config=_LoopbackTorchConfig() if cluster.is_embedded() else TorchConfig(),
+        scaling_config=ScalingConfig(
+            num_workers=placement.workers,
+            use_gpu=placement.use_gpu,
+            resources_per_worker={"CPU": placement.cpus}
+            | ({"GPU": 1} if placement.use_gpu else {}),
+            elastic_resize_monitor_interval_s=30,
+        ),
+        # A fresh name, since our checkpoints are found by the task's hash and not by Ray's.
+        run_config=RunConfig(
+            name=uuid.uuid4().hex,
+            storage_path=str(output / "ray"),
+            failure_config=FailureConfig(config.max_restarts, controller_failure_limit=10),
+        ),
+    )
+    yield from while_running(trainer.fit, every_seconds=1)
+    for task in tasks:
+        if not task.weights.is_file():
+            raise JobError((task.folder / _DIVERGED).read_bytes().decode())
+
+
+def _work(tasks: Sequence[Task], threads: int) -> None:
+    from twostream.training import distributed
+    from twostream.training.loop import Diverged, train
+
+    torch.set_num_threads(threads)
+    torch.backends.cudnn.benchmark = True
+    sharers = ray.train.get_context().get_local_world_size()
+    for task in tasks:
+        if task.weights.is_file():  # finished before a restart
+            continue
+        try:
+            train(task, get_device(), threads, sharers)
+        except Diverged as error:  # returning spares Ray Train's retries
+            if distributed.rank() == 0:
+                (task.folder / _DIVERGED).write_bytes(str(error).encode())
+            return
+
+
+class _LoopbackBackend(TorchConfig().backend_cls):  # type: ignore[misc]
+    """Workers meet through a file, because torch's TCP store listens on every address."""
+
+    def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
+        backend = "nccl" if worker_group.get_resources_per_worker().get("GPU") else "gloo"
+        meeting = f"file://{tempfile.gettempdir()}/twostream-{uuid.uuid4().hex}"
+        size = len(worker_group)
+        ray.get(
+            [
+                worker_group.execute_single_async(rank, _join, backend, meeting, rank, size)
+                for rank in range(size)
+            ]
+        )
+
+
+def _join(backend: str, meeting: str, rank: int, size: int) -> None:
+    torch.distributed.init_process_group(backend, meeting, rank=rank, world_size=size)
+
+
+class _LoopbackTorchConfig(TorchConfig):
+    @property
+    def backend_cls(self) -> type:
+        return _LoopbackBackend

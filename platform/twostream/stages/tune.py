@@ -1,0 +1,116 @@
+"""Running a sweep's missing trials on Ray Tune."""
+
+import logging
+import os
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from ray import tune
+from ray.tune.schedulers import TrialScheduler
+from ray.tune.search import Searcher
+
+from twostream.errors import InputError, JobError
+from twostream.search.config import Params
+from twostream.search.outcomes import Outcome, outcome_file, read_outcomes, trial_name
+from twostream.search.proposals import Proposer
+from twostream.stages import cluster
+from twostream.storage import Location
+
+log = logging.getLogger(__name__)
+
+Trial = Callable[[str, Params], None]
+"""Given a name and values, it reports its outcome to Tune, once or as it improves."""
+
+
+class _Searcher(Searcher):
+    """The outcomes in the sweep's folder are all of its state, so any driver can take over."""
+
+    def __init__(
+        self, proposer: Proposer, folder: Location, tell: Callable[[Outcome], None]
+    ) -> None:
+        super().__init__(metric="log_loss", mode="min")
+        self._proposer, self._folder, self._tell = proposer, folder, tell
+        saved = read_outcomes(folder)
+        numbers = range(len(proposer.fusions))
+        self.outcomes = {n: saved[trial_name(n)] for n in numbers if trial_name(n) in saved}
+        self.waiting = [number for number in numbers if number not in self.outcomes]
+        self.running: dict[str, int] = {}
+
+    def suggest(self, trial_id: str) -> Any:
+        if not self.waiting:
+            return Searcher.FINISHED
+        if set(self._proposer.waits_for(self.waiting[0])) & set(self.running.values()):
+            return None  # Tune asks again later
+        number = self.running[trial_id] = self.waiting.pop(0)
+        params = self._proposer.propose(number, self.outcomes)
+        return {"name": trial_name(number), "params": tuple(params.items())}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        number = self.running.pop(trial_id)
+        if result and not error:
+            outcome = self.outcomes[number] = Outcome.from_report(result)
+            outcome_file(self._folder, outcome.name).write_json(outcome)
+            self._tell(outcome)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # Tune pickles its searcher for a restore that we never use
+
+    def save(self, checkpoint_path: str) -> None:
+        """There is nothing to save."""
+
+
+def run_trials(
+    trial: Trial,
+    proposer: Proposer,
+    folder: Location,
+    tell: Callable[[Outcome], None],
+    *,
+    resources: dict[str, float],
+    at_once: int,
+    scheduler: TrialScheduler | None = None,
+) -> None:
+    """Saves each new outcome in `folder`, and calls `tell` with it."""
+    cluster.quiet("ray.tune")
+    os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"
+    os.environ["RAY_CHDIR_TO_TRIAL_DIR"] = "0"  # a recipe's relative paths must keep their meaning
+    searcher = _Searcher(proposer, folder, tell)
+    if not searcher.waiting:
+        return
+    trainable = tune.with_parameters(_call, trial=trial)
+    tuner = tune.Tuner(
+        tune.with_resources(trainable, resources),
+        tune_config=tune.TuneConfig(
+            metric="log_loss",
+            mode="min",
+            search_alg=searcher,
+            scheduler=scheduler,
+            num_samples=len(searcher.waiting),
+            max_concurrent_trials=at_once,
+            # A stopped end-to-end trial has to take its training run down with it.
+            reuse_actors=scheduler is None,
+        ),
+        run_config=tune.RunConfig(
+            name=uuid.uuid4().hex,
+            storage_path=str(folder / "ray"),
+            failure_config=tune.FailureConfig(max_failures=2),
+            verbose=0,
+        ),
+    )
+    errors = tuner.fit().errors  # it returns normally even if every trial failed
+    if searcher.waiting or searcher.running:
+        raise KeyboardInterrupt  # Tune catches Ctrl-C, and returns what it has
+    causes = [cluster.known_cause(error) or error for error in errors]
+    if not searcher.outcomes:
+        kind = InputError if isinstance(causes[0], InputError) else JobError
+        raise kind(f"Every trial of the sweep failed: {_last_line(causes[0])}")
+    for cause in causes:
+        log.warning("sweep: a trial failed: %s", _last_line(cause))
+
+
+def _call(config: dict[str, Any], trial: Trial) -> None:
+    trial(config["name"], dict(config["params"]))
+
+
+def _last_line(error: Exception) -> str:
+    return str(error).strip().rpartition("\n")[2]

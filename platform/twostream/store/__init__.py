@@ -1,0 +1,1 @@
+"""The Parquet store of frames and flow: its format, codec, commit and read."""

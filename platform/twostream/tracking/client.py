@@ -1,0 +1,65 @@
+"""A connection to MLflow that stays on this machine unless told otherwise, and fails quickly."""
+
+import logging
+import os
+from typing import TYPE_CHECKING
+
+from twostream.errors import InputError, JobError
+from twostream.storage import locate
+from twostream.tracking.config import TrackingConfig, redact
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+MLFLOW_ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",  # the URL may hold a password
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # the outbox retries, without stalling the job
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+}
+_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
+
+
+def open_client(config: TrackingConfig) -> "MlflowClient":
+    uri = config.resolved_uri
+    if not uri.startswith((*_DATABASES, "http", "databricks", "arn:", "azureml")):
+        raise InputError(
+            f"tracking.uri must be a server (http://...) or a database (sqlite:///...), "
+            f"not {redact(uri)}."
+        )
+    for name, value in MLFLOW_ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    from mlflow import MlflowClient
+
+    for noisy in ("mlflow", "alembic"):
+        logging.getLogger(noisy).setLevel(logging.ERROR)
+    return MlflowClient(uri, uri)
+
+
+def connect(config: TrackingConfig) -> tuple["MlflowClient", str]:
+    """A client, and the id of the experiment, which is made if need be."""
+    try:
+        client = open_client(config)
+        if experiment := client.get_experiment_by_name(config.experiment):
+            if experiment.lifecycle_stage == "deleted":
+                raise InputError(
+                    f"The MLflow experiment {config.experiment!r} is deleted; "
+                    "restore it, or set tracking.experiment to another name."
+                )
+            return client, experiment.experiment_id
+        return client, client.create_experiment(config.experiment, _artifact_root(config))
+    except InputError:
+        raise
+    except Exception as error:  # MLflow passes on its HTTP and database libraries' own
+        raise JobError(
+            f"MLflow does not answer at {redact(config.resolved_uri)}; start it, or correct "
+            f"tracking.uri or MLFLOW_TRACKING_URI ({redact(str(error)).splitlines()[0][:200]})."
+        ) from None
+
+
+def _artifact_root(config: TrackingConfig) -> str | None:
+    """Beside a SQLite file, rather than wherever the first command happened to run."""
+    scheme, _, path = config.resolved_uri.partition(":///")
+    return str(locate(path).parent / "mlflow-artifacts") if scheme == "sqlite" else None

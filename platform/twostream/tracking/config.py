@@ -1,0 +1,32 @@
+import os
+import re
+
+from pydantic import field_serializer
+
+from twostream.config import Config
+from twostream.workspace import workspace
+
+
+def redact(text: str) -> str:
+    """The text without the user and password of any URI in it."""
+    text = re.sub(r"(?<=://)[^\s]*@", "***@", text)
+    return re.sub(r"(?i)(?<=password=)[^\s&]+", "***", text)
+
+
+class TrackingConfig(Config):
+    uri: str | None = None
+    experiment: str = "twostream"
+
+    @property
+    def is_default(self) -> bool:
+        return not (self.uri or os.environ.get("MLFLOW_TRACKING_URI"))
+
+    @property
+    def resolved_uri(self) -> str:
+        """It may hold a password: pass it to MLflow, and show only `redact` of it."""
+        given = self.uri or os.environ.get("MLFLOW_TRACKING_URI")
+        return given or f"sqlite:///{workspace() / 'mlflow.db'}"
+
+    @field_serializer("uri", when_used="json")
+    def _without_password(self, uri: str | None) -> str | None:
+        return uri and redact(uri)

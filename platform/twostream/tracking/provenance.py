@@ -1,0 +1,44 @@
+"""What a run was made from and made on."""
+
+import json
+import threading
+import time
+from itertools import count
+from typing import TYPE_CHECKING
+
+from twostream.tracking.runs import Run
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+_SYSTEM_SAMPLE_SECONDS = 10
+
+
+def log_dataset(run: Run, name: str, uri: str, digest: str, profile: dict[str, int]) -> None:
+    def call(client: "MlflowClient", run_id: str) -> None:
+        from mlflow.entities import Dataset, DatasetInput
+
+        kind = "s3" if uri.startswith("s3://") else "local"
+        dataset = Dataset(name, digest, kind, json.dumps({"uri": uri}), None, json.dumps(profile))
+        client.log_inputs(run_id, [DatasetInput(dataset)])
+
+    run.send(call)
+
+
+def log_system_metrics(run: Run) -> None:
+    """The driver machine's load, for as long as the run is open."""
+    import psutil
+
+    def sample() -> None:
+        psutil.cpu_percent()
+        for step in count():
+            time.sleep(_SYSTEM_SAMPLE_SECONDS)
+            if not run.is_open:
+                return
+            metrics = {
+                "system/cpu_utilization_percentage": psutil.cpu_percent(),
+                "system/system_memory_usage_percentage": psutil.virtual_memory().percent,
+            }
+            run.log_metrics(metrics, step)
+
+    threading.Thread(target=sample, daemon=True).start()

@@ -1,0 +1,1 @@
+"""The training loop, metrics, and fitting fusions to cached features."""

@@ -1,0 +1,82 @@
+from typing import Any, Literal
+
+from pydantic import Field, PositiveInt, model_validator
+
+from twostream.config import Config
+from twostream.datasets.config import DataConfig
+from twostream.sampling.config import AugmentConfig, ViewsConfig
+
+PHASES = ("rgb", "flow", "fused")
+Precision = Literal["auto", "float32", "mixed"]
+
+
+class ExtraDataConfig(DataConfig):
+    """Another dataset to learn from at the same time, through a classifier of its own."""
+
+    store: str | None = None
+
+
+class PhaseConfig(Config):
+    """How one network is trained: a stream, or a fusion end to end."""
+
+    epochs: int = Field(30, ge=1)
+    min_epoch_samples: int = Field(0, ge=0)  # a smaller dataset is repeated within an epoch
+    batch_size: int = Field(32, ge=1)  # over all workers
+    optimiser: Literal["adamw", "sgd"] = "adamw"
+    lr: float = Field(1e-3, gt=0)
+    weight_decay: float = Field(0.05, ge=0)
+    warmup: float = Field(0.1, ge=0, le=1)  # the share of steps before the cosine decay
+    clip_norm: float | None = Field(None, gt=0)
+    label_smoothing: float = Field(0, ge=0, lt=1)
+    layers: Literal["all", "head"] = "all"
+    partial_bn: bool = False  # freeze batch-norm statistics, but for each backbone's first
+    balanced: bool = False  # draw every class equally often
+    extra_data: tuple[ExtraDataConfig, ...] = ()
+
+
+class TrainConfig(Config):
+    """A key of `PhaseConfig` given directly under `train` sets it for every phase."""
+
+    rgb: PhaseConfig = PhaseConfig()
+    flow: PhaseConfig = PhaseConfig()
+    fused: PhaseConfig = PhaseConfig()
+    augment: AugmentConfig = AugmentConfig()
+    validation: ViewsConfig = ViewsConfig(positions=3)
+    refit: bool = False  # train the sweep's winner again, on training plus validation
+    precision: Precision = "auto"
+    sync_batch_norm: bool = False
+    micro_batch: PositiveInt | None = None  # unset, as many samples as fit the device's memory
+
+    # Where and how it runs. Changing these does not start a new run.
+    workers: PositiveInt | tuple[PositiveInt, PositiveInt] | None = None  # or [fewest, most]
+    cpus_per_worker: float | None = Field(None, gt=0)
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    compile: bool = False
+    checkpoint_seconds: float = Field(30, ge=0)
+    max_restarts: int = Field(3, ge=0)
+
+    def phase(self, name: str) -> PhaseConfig:
+        return getattr(self, name)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spread_shared_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        shared = {key: given[key] for key in PhaseConfig.model_fields if key in given}
+        own = {key: value for key, value in given.items() if key not in shared}
+        for phase in PHASES:
+            if shared and isinstance(own.get(phase, {}), dict):
+                own[phase] = shared | own.get(phase, {})
+        return own
+
+
+class HeadConfig(Config):
+    """How a fusion is trained on cached features."""
+
+    epochs: int = Field(8, ge=1)
+    min_steps: int = Field(150, ge=1)
+    batch_size: int = Field(32, ge=1)
+    lr: float = Field(1e-3, gt=0)
+    weight_decay: float = Field(0.05, ge=0)
+    label_smoothing: float = Field(0.1, ge=0, lt=1)

@@ -1,0 +1,67 @@
+"""What the device is good at, and how much fits on it."""
+
+import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+import psutil
+import torch
+from torch import Tensor, nn
+
+from twostream.training.config import Precision
+
+_MEMORY_FOR_ACTIVATIONS = 0.4  # the rest is for gradients in flight, workspaces and loaders
+_COPIES_OF_WEIGHTS = 5  # themselves, gradients, two moments and the best epoch's
+
+
+def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
+    """`auto` is 16 bits only where the hardware has instructions for them; emulation is slower."""
+    if precision == "float32":
+        return torch.float32
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+    abilities = torch.cpu.get_capabilities()
+    native = bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16"))
+    return torch.bfloat16 if native or precision == "mixed" else torch.float32
+
+
+def autocast(dtype: torch.dtype, device: torch.device) -> AbstractContextManager:
+    if dtype == torch.float32:
+        return torch.autocast(device.type, enabled=False)
+    return torch.autocast(device.type, dtype)
+
+
+def to_device(network: nn.Module, device: torch.device) -> nn.Module:
+    """With channels last, which every convolution library prefers."""
+    for module in network.to(device).modules():
+        if isinstance(module, nn.Conv2d):
+            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        elif isinstance(module, nn.Conv3d):
+            module.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    return network
+
+
+def samples_that_fit(
+    network: nn.Module, forward_one: Callable[[], Tensor], device: torch.device, sharers: int
+) -> int:
+    """How many samples' activations fit, from what autograd keeps of one.
+
+    It goes by total memory, not free memory, so that a resumed run splits its batches alike.
+    """
+    weights = sum(parameter.nbytes for parameter in network.parameters())
+    kept = 0
+
+    def count(tensor: Tensor) -> Tensor:
+        nonlocal kept
+        kept += tensor.nbytes
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
+        forward_one()
+    if device.type == "cuda":
+        memory = torch.cuda.get_device_properties(device).total_memory
+    else:
+        memory = psutil.virtual_memory().total // sharers
+    room = (memory - _COPIES_OF_WEIGHTS * weights) * _MEMORY_FOR_ACTIVATIONS
+    return max(1, math.floor(room / max(kept, 1)))
