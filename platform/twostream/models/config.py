@@ -92,7 +92,7 @@ class ModelConfig(Config):
 
     @property
     def snippets_per_view(self) -> int:
-        """Averaging takes any number of snippets, but a 3D volume is always as deep as in training."""
+        """Averaging takes any number of snippets, but a volume is as deep as in training."""
         return 1 if self.temporal == "average" else self.segments
 
     def averaging(self) -> Self:

@@ -1,4 +1,4 @@
-"""One HTML file with everything inside it. Beside it go the same figures as PNG and tables as CSV."""
+"""One HTML file with everything inside it. Beside it go its figures as PNG and tables as CSV."""
 
 import base64
 import csv

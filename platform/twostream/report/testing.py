@@ -22,7 +22,8 @@ def headline(result: dict[str, Any], streams: Mapping[str, Scores]) -> Iterator[
         f"of {result['views']} views (positions x crops)."
     )
     if failed := result["failed"]:
-        note += f" Unusable and left out: {len(failed)} videos, of which {result['unusable_test_videos']} are test videos."
+        of_test = result["unusable_test_videos"]
+        note += f" Unusable and left out: {len(failed)} videos, {of_test} of them test videos."
     if "fused" in streams:
         note += " " + _gain(streams)
     yield Table("accuracy", "Test accuracy", ["Model", "Top-1", "Top-5", "Mean class"], rows, note)

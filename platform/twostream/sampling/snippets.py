@@ -1,4 +1,4 @@
-"""A stream's input: stacks of cropped frames or fields, kept as bytes until they reach the device."""
+"""A stream's input: stacks of cropped frames or fields, as bytes until they reach the device."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

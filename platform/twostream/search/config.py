@@ -41,6 +41,6 @@ class SweepConfig(Config):
 class StudyConfig(Config):
     """Variants x seeds x splits. A variant is a set of overrides."""
 
-    variants: dict[str, Params] = {}
+    variants: dict[str, Params] = Field(default_factory=dict)
     seeds: tuple[int, ...] = Field((0, 1, 2), min_length=1)
     splits: tuple[int, ...] | None = None  # unset, the recipe's own

@@ -40,7 +40,7 @@ def place_workers(config: TrainConfig, runs_at_once: int = 1) -> Placement:
     cpus = next((each for each in shares if room_for(each) >= most * runs_at_once), shares[-1])
     if cluster.is_embedded() and room_for(cpus) < fewest:
         raise InputError(
-            f"This machine has {cluster.total('CPU'):g} cores and {gpus} GPUs, which is too few for "
+            f"This machine has {cluster.total('CPU'):g} cores and {gpus} GPUs, too few for "
             f"train.workers={fewest} on train.device={'cuda' if use_gpu else 'cpu'}."
         )
     return Placement(most if fewest == most else (fewest, most), cpus, use_gpu)

@@ -1,5 +1,6 @@
 """Numbered parts of work, spread over the cluster by Ray Data."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,8 @@ _TASKS_A_GPU = 4  # one task cannot decode fast enough to keep a GPU busy
 def numbers(count: int) -> ray.data.Dataset:
     """Rows {"id": 0 to count - 1}, each a block and so a task of its own."""
     cluster.quiet("ray.data")
+    # Without max_retries, which has no named parameter yet, a dying task is retried for ever.
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
     return ray.data.range(count, override_num_blocks=count)
 
 

@@ -1,8 +1,10 @@
 """A sweep in which each trial is a Ray Train run, stopped early by ASHA if it falls behind."""
 
+import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
@@ -25,8 +27,11 @@ _MORE_EPOCHS_THAN_ANY = 10**6
 @dataclass(frozen=True)
 class _Trial:
     recipe: Recipe
+    drivers_folder: Path = field(default_factory=Path.cwd)
 
     def __call__(self, name: str, params: Params) -> None:
+        if self.drivers_folder.is_dir():  # so that relative paths mean what they meant there
+            os.chdir(self.drivers_folder)
         began, recipe = time.monotonic(), self.recipe.for_whole_training(params)
         judged = "fused" if recipe.model.flow else "rgb"
         curve: list[Epoch] = []

@@ -73,7 +73,7 @@ def run_trials(
     """Saves each new outcome in `folder`, and calls `tell` with it."""
     cluster.quiet("ray.tune")
     os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"
-    os.environ["RAY_CHDIR_TO_TRIAL_DIR"] = "0"  # a recipe's relative paths must keep their meaning
+    os.environ["RAY_AIR_NEW_OUTPUT"] = "0"  # the new output prints a banner even when silenced
     searcher = _Searcher(proposer, folder, tell)
     if not searcher.waiting:
         return

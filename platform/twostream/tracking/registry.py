@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+import warnings
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -54,6 +55,7 @@ def _package(model: Location, target: Path) -> None:
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, Schema
 
+    warnings.filterwarnings("ignore", ".*An input example was not provided")
     with downloaded(model, Path(_FOLDER_INSIDE).name) as weights:
         mlflow.pyfunc.save_model(
             str(target),

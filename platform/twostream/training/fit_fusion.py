@@ -46,7 +46,7 @@ def train_head(fusion: Fusion, cache: FeatureCache, config: HeadConfig, seed: in
 def fit_on_validation(
     fusion: Fusion, name: str | None, cache: FeatureCache, groups: Sequence[str]
 ) -> Tensor:
-    """Fit what needs unseen videos. Returns log probabilities [N,classes] that are fair to score."""
+    """Fit what needs unseen videos. Returns held-out log probabilities [N,classes]."""
     labels = cache.labels
     if isinstance(fusion, FeatureFusion):
         logits = torch.cat([fusion(*part) for part in cache.in_order(fusion.needs_tokens)])
