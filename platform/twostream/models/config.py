@@ -14,10 +14,13 @@ SCORE_FUSIONS: tuple[str, ...] = get_args(ScoreFusionName)
 FEATURE_FUSIONS: tuple[str, ...] = get_args(FeatureFusionName)
 MAP_FUSIONS: tuple[str, ...] = get_args(MapFusionName)
 
+Temporal = Literal["average", "pool3d", "conv3d"]
+NAMED_WEIGHTS = ("imagenet", "pretrained", "scratch")  # anything else is a place
+
 
 class StreamConfig(FrameInput):
     backbone: str = "resnet18.a1_in1k"  # a timm model, or one of docs/models.md
-    weights: str = "imagenet"  # or "scratch", a weights file, or a saved model's folder
+    weights: str = "imagenet"  # or "scratch", a weights file, or a saved model
     dropout: float = Field(0.0, ge=0, lt=1)
 
     @property
@@ -28,7 +31,7 @@ class StreamConfig(FrameInput):
 class FlowNetworkConfig(Config):
     """torchvision's small RAFT, computing flow inside the model from the stored frames."""
 
-    weights: str = "pretrained"  # or "scratch", or a weights file
+    weights: str = "pretrained"  # or "scratch", a weights file, or a saved model
     trainable: bool = False
     iterations: int = Field(6, ge=1)
 
@@ -71,7 +74,7 @@ class ModelConfig(Config):
     # Map fusions
     layer: str | None = None  # fuse after this layer; unset, after the last convolution's ReLU
     towers: int = Field(1, ge=1, le=2)
-    temporal: Literal["average", "pool3d", "conv3d"] = "average"
+    temporal: Literal[Temporal, "auto"] = "average"  # auto: the last that the fusion allows
 
     @property
     def streams(self) -> dict[str, StreamConfig]:
@@ -91,9 +94,14 @@ class ModelConfig(Config):
         return self.fusion is not None and (self.end_to_end or self.fusion in MAP_FUSIONS)
 
     @property
+    def over_time(self) -> Temporal:
+        """How a video's snippets are brought together."""
+        return self._allowed_over_time()[-1] if self.temporal == "auto" else self.temporal
+
+    @property
     def snippets_per_view(self) -> int:
         """Averaging takes any number of snippets, but a volume is as deep as in training."""
-        return 1 if self.temporal == "average" else self.segments
+        return 1 if self.over_time == "average" else self.segments
 
     def averaging(self) -> Self:
         """The same streams under the one fusion that needs no fitting."""
@@ -108,17 +116,16 @@ class ModelConfig(Config):
             raise ValueError("a fusion needs a flow stream, and model.flow is null")
         if self.end_to_end and self.fusion in ("mean", "svm"):
             raise ValueError(f"{self.fusion} is fitted to finished streams, not end to end")
-        if self.temporal != "average":
-            if self.fusion not in MAP_FUSIONS or self.fusion == "map_bilinear":
-                raise ValueError(
-                    f"temporal={self.temporal} pools fused feature maps, which "
-                    f"fusion={self.fusion} does not make; set model.temporal=average"
-                )
-            if self.temporal == "conv3d" and self.fusion != "map_conv":
-                raise ValueError(
-                    "temporal=conv3d is map_conv's filter made 3x3x3, so with "
-                    f"fusion={self.fusion} use model.temporal=pool3d"
-                )
-            if self.segments < 2:
-                raise ValueError(f"temporal={self.temporal} needs model.segments of 2 or more")
+        if self.over_time not in (allowed := self._allowed_over_time()):
+            maps = "map_conv" if self.temporal == "conv3d" else "map_sum, _max, _concat or _conv"
+            raise ValueError(
+                f"temporal={self.temporal} works on a volume of fused maps, so it needs "
+                f"model.segments of 2 or more and {maps}; with fusion={self.fusion} and "
+                f"segments={self.segments}, set model.temporal={allowed[-1]}"
+            )
         return self
+
+    def _allowed_over_time(self) -> tuple[Temporal, ...]:
+        if self.segments < 2 or self.fusion not in MAP_FUSIONS or self.fusion == "map_bilinear":
+            return ("average",)
+        return get_args(Temporal) if self.fusion == "map_conv" else ("average", "pool3d")

@@ -15,3 +15,8 @@ class Features(NamedTuple):
     logits: Tensor  # [B,K,classes]
     pooled: Tensor  # [B,K,width]
     tokens: Tensor  # [B,K,P,token_width]; P is 0 where nothing needs them
+
+
+def scores_of(logits: Tensor) -> Features:
+    """Logits [B,K,classes] with nothing behind them."""
+    return Features(logits, logits[..., :0], logits[..., :0])

@@ -20,8 +20,10 @@ class FlowNetwork(nn.Module):
         fields = self.raft(first, second, num_flow_updates=self.config.iterations)[-1]
         if self.subtract_mean:
             fields = fields - fields.mean((-2, -1), keepdim=True)
-        return fields.unflatten(0, (len(frames), -1))
+        return fields.unflatten(0, (frames.shape[0], -1))
 
-    @staticmethod
-    def pretrained_weights() -> dict[str, Tensor]:
+    def pretrained_weights(self) -> dict[str, Tensor]:
         return dict(Raft_Small_Weights.DEFAULT.get_state_dict(weights_only=True))
+
+    def own_names(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {f"raft.{name}": tensor for name, tensor in weights.items()}

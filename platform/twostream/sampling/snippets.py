@@ -72,7 +72,7 @@ def follow_trajectories(fields: Sequence[QuantisedField]) -> list[QuantisedField
     followed = []
     for levels, pixels_per_level in fields:
         field = (cv2.merge(list(levels)).astype(np.float32) - ZERO_LEVEL) * pixels_per_level
-        step = cv2.remap(field, points, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        step = cv2.remap(field, points, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         points += step
         followed.append(quantise(step))
     return followed

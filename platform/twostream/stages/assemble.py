@@ -1,6 +1,7 @@
 """The driver's work on networks: checking a recipe's, and joining trained parts into a model."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 
@@ -14,15 +15,18 @@ from twostream.models.two_stream import TwoStreamModel
 from twostream.stages.job import Job
 from twostream.stages.tasks import class_counts, initial_weights, parent_cards
 from twostream.storage import Location
+from twostream.tracking.registry import locate_model
 from twostream.training.networks import starting_stream
 from twostream.training.task import Task
 
 
 def start_streams(job: Job, candidates: Sequence[ModelConfig]) -> None:
     """Save each stream's first weights, so that workers need no hub, and try each pairing."""
-    streams = {}
-    for name, config in job.recipe.model.streams.items():
-        streams[name] = starting_stream(name, config, sum(class_counts(job, name)), job.recipe.seed)
+    recipe, streams = job.recipe, {}
+    find = partial(locate_model, config=recipe.tracking)
+    for name, config in recipe.model.streams.items():
+        classes = sum(class_counts(job, name))
+        streams[name] = starting_stream(name, config, classes, recipe.seed, find)
         if not (file := initial_weights(job, name)).is_file():
             write_weights(file, streams[name].state_dict())
     for candidate in candidates:

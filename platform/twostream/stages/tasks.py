@@ -7,15 +7,15 @@ from itertools import accumulate
 from twostream.config import fingerprint
 from twostream.errors import InputError
 from twostream.models.card import WEIGHTS_FILE, ModelCard, read_card
-from twostream.models.config import FlowStreamConfig
+from twostream.models.config import NAMED_WEIGHTS, FlowStreamConfig
 from twostream.sampling.config import Example, sources
 from twostream.stages.extract import Extracted
 from twostream.stages.job import Job
-from twostream.storage import Location, locate
+from twostream.storage import Location
+from twostream.tracking.registry import locate_model
 from twostream.training.task import Task
 
 _VERSION = 1  # raise it when the same settings would train to other weights
-_NAMED_WEIGHTS = ("imagenet", "pretrained", "scratch")
 
 
 def class_counts(job: Job, stream: str) -> list[int]:
@@ -24,24 +24,21 @@ def class_counts(job: Job, stream: str) -> list[int]:
 
 def initial_weights(job: Job, stream: str) -> Location:
     config = job.recipe.model.streams[stream]
-    named = [config.weights]
-    if isinstance(config, FlowStreamConfig) and config.network:
-        named.append(config.network.weights)
-    digests = [_digest(uri) for uri in named if uri not in _NAMED_WEIGHTS]
+    digests = [_digest(place) for place in _starting_places(job, stream)]
     key = fingerprint(_VERSION, config, digests, class_counts(job, stream), job.recipe.seed)
     return job.output / f"initial/{stream}-{key}.safetensors"
 
 
 def parent_cards(job: Job) -> list[ModelCard]:
-    """Of the saved models that the streams start from, where they know this very dataset."""
-    named = (stream.weights for stream in job.recipe.model.streams.values())
-    places = (locate(uri) for uri in named if uri not in _NAMED_WEIGHTS)
+    """Of the saved models that the streams start from, where they know any of these classes."""
+    places = (place for name in job.recipe.model.streams for place in _starting_places(job, name))
     cards = (read_card(place) for place in places if place.is_folder())
-    return [card for card in cards if card.classes == job.corpus.catalog.classes]
+    return [card for card in cards if set(card.classes) & set(job.corpus.catalog.classes)]
 
 
 def stream_task(job: Job, stream: str, datasets: Sequence[Extracted]) -> Task:
     """The first dataset is the recipe's own. Any others add their training videos."""
+    _refuse_held_out_videos(stream, datasets[0], datasets[1:])
     initial = initial_weights(job, stream)
     layers = [job.flow_layers.get(source) for source in sources(job.recipe.model.inputs[stream])]
     return _task(job, stream, datasets, initial, depends_on=(initial.name, layers))
@@ -91,6 +88,27 @@ def _task(
     )
 
 
-def _digest(uri: str) -> str | None:
-    file = locate(uri) / WEIGHTS_FILE if locate(uri).is_folder() else locate(uri)
+def _refuse_held_out_videos(stream: str, own: Extracted, extras: Sequence[Extracted]) -> None:
+    catalog = own.corpus.catalog
+    held_out = {str(catalog.root / video.id) for video in (*own.usable.validation, *catalog.test)}
+    for extra in extras:
+        for video in extra.usable.train:
+            if str(extra.usable.root / video.id) in held_out:
+                raise InputError(
+                    f"train.{stream}.extra_data would train on {video.id!r}, which this recipe "
+                    "validates or tests on."
+                )
+
+
+def _starting_places(job: Job, stream: str) -> list[Location]:
+    """The weights files and saved models that a stream starts from."""
+    config = job.recipe.model.streams[stream]
+    named = [config.weights]
+    if isinstance(config, FlowStreamConfig) and config.network:
+        named.append(config.network.weights)
+    return [locate_model(uri, job.recipe.tracking) for uri in named if uri not in NAMED_WEIGHTS]
+
+
+def _digest(place: Location) -> str | None:
+    file = place / WEIGHTS_FILE if place.is_folder() else place
     return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else None

@@ -12,7 +12,7 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-from twostream.models.features import Features
+from twostream.models.features import scores_of
 from twostream.models.fusions.features import FeatureFusion
 from twostream.models.fusions.scores import SvmScores, WeightedScores
 from twostream.training.optimise import classification_loss
@@ -53,11 +53,6 @@ def cross_fit(fit: Fit, predict: Predict, groups: Sequence[str]) -> Tensor:
     return held_out.log_softmax(-1)
 
 
-def scores_of(logits: Tensor) -> Features:
-    """A stream's logits [N,views,classes], as a score fusion takes them."""
-    return Features(logits, logits[..., :0], logits[..., :0])
-
-
 def fitter_for_late(fusion: WeightedScores, rgb: Tensor, flow: Tensor, labels: Tensor) -> Fit:
     def fit(rows: Tensor) -> None:
         if fusion.combine == "logits":  # one temperature, so that the weight means what it says
@@ -76,16 +71,15 @@ def fitter_for_svm(fusion: SvmScores, rgb: Tensor, flow: Tensor, labels: Tensor)
 
     stacked = fusion.stack(scores_of(rgb), scores_of(flow))
     weight, bias = fusion.linear.weight, fusion.linear.bias
+    unfitted = SvmScores(len(bias)).state_dict()
 
     def fit(rows: Tensor) -> None:
+        fusion.load_state_dict(unfitted)  # it stands for a class with nothing to learn from
         for label in range(len(bias)):
             is_it = labels[rows] == label
             if is_it.any() and not is_it.all():
                 svm = LinearSVC(random_state=0).fit(stacked[rows].numpy(), is_it.numpy())
                 weight[label], bias[label] = torch.from_numpy(svm.coef_[0]), svm.intercept_[0]
-            else:  # nothing to learn this class from: the streams' own scores for it, as a margin
-                weight[label], bias[label] = 0, -1
-                weight[label, label :: len(bias)] = 1
         scale = fit_scale(fusion.linear(stacked[rows]), labels[rows])
         weight.mul_(scale)
         bias.mul_(scale)

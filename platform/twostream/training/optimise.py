@@ -60,4 +60,9 @@ def freeze(towers: Sequence[nn.Module], head_only: bool, partial_bn: bool) -> li
     if not partial_bn:
         return []
     norms = ([part for part in tower.modules() if isinstance(part, _BatchNorm)] for tower in towers)
-    return [norm for of_tower in norms for norm in of_tower[1:]]
+    return [norm for of_tower in norms for norm in of_tower[1:] if _has_statistics(norm)]
+
+
+def _has_statistics(norm: _BatchNorm) -> bool:
+    """One that starts from scratch has none to keep, and frozen it would normalise nothing."""
+    return norm.running_var is not None and bool((norm.running_var != 1).any())

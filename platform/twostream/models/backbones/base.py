@@ -37,9 +37,9 @@ class Backbone(nn.Module):
         """The network as a chain, for fusing it part-way with another."""
         return dict(self.trunk.named_children()) | dict(self.neck.named_children())
 
-    def imagenet_weights(self) -> dict[str, Tensor]:
-        """Of the 2D, three-channel network, under this one's names."""
-        raise InputError("no hub has weights for it")
+    def pretrained_weights(self) -> dict[str, Tensor]:
+        """ImageNet's, for the 2D, three-channel network, named as in a weights file."""
+        raise InputError("no hub has any for this backbone")
 
     def own_names(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         """A weights file's tensors under this network's names."""

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 
-from torch import nn
+from torch import Tensor, nn
 
 from twostream.models.backbones.base import Backbone
 from twostream.models.backbones.initialise import initialise_for_relu
@@ -44,6 +44,13 @@ class CnnM(Backbone):
             )
         )
         initialise_for_relu(self)
+
+    def own_names(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """A file names the layers as the paper does: conv1 to conv5, fc6 and fc7."""
+        return {
+            f"{'neck' if name.startswith('fc') else 'trunk'}.{name}": tensor
+            for name, tensor in weights.items()
+        }
 
 
 def _pool() -> nn.Module:

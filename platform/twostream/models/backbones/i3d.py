@@ -27,8 +27,8 @@ class InflatedInception(Backbone):
         )
         self.neck = nn.Sequential(nn.AdaptiveAvgPool3d(1), nn.Flatten())
 
-    def imagenet_weights(self) -> dict[str, Tensor]:
-        return self.own_names(GoogLeNet_Weights.IMAGENET1K_V1.get_state_dict(weights_only=True))
+    def pretrained_weights(self) -> dict[str, Tensor]:
+        return dict(GoogLeNet_Weights.IMAGENET1K_V1.get_state_dict(weights_only=True))
 
     def own_names(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         return {f"trunk.{name}": tensor for name, tensor in weights.items()}
@@ -48,11 +48,11 @@ def _inflate(layer: nn.Module, pools_time: bool) -> nn.Module:
             size, stride, padding = (
                 cast(int, value) for value in (layer.kernel_size, layer.stride, layer.padding)
             )
-            depth, step = (size, stride) if pools_time else (1, 1)
+            depth, step, margin = (size, stride, padding) if pools_time else (1, 1, 0)
             return nn.MaxPool3d(
                 (depth, size, size),
                 (step, stride, stride),
-                ((depth - 1) // 2, padding, padding),
+                (margin, padding, padding),
                 ceil_mode=True,
             )
     for name, child in layer.named_children():

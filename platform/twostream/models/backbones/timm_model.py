@@ -1,10 +1,12 @@
 """Any timm model."""
 
 import math
+from typing import Any
 
 import timm
 from torch import Tensor, nn
 
+from twostream.errors import InputError
 from twostream.models.backbones.base import Backbone
 
 
@@ -12,19 +14,23 @@ class TimmBackbone(Backbone):
     def __init__(self, name: str, channels: int, size: int, dropout: float) -> None:
         super().__init__()
         about = timm.get_pretrained_cfg(name)
-        self._options: dict = {"model_name": name, "num_classes": 0}
+        self._options: dict[str, Any] = {"model_name": name, "num_classes": 0}
         if about and about.fixed_input_size:
             self._options["img_size"] = size
-        if name.startswith("vgg"):  # the one family with dropout inside its neck
-            self._options["drop_rate"] = dropout
-        self.net = timm.create_model(in_chans=channels, **self._options)
+        self.net: Any = timm.create_model(in_chans=channels, **self._options)
+        if name.startswith("vgg"):  # its two dense layers have dropout between them
+            self.net.pre_logits.drop.p = dropout
         self.mean, self.std = self.net.pretrained_cfg["mean"], self.net.pretrained_cfg["std"]
         self.width = self.net.head_hidden_size
         self.token_width = self.net.num_features
         self._channels_last = getattr(self.net, "output_fmt", None) == "NHWC"
 
     def features(self, images: Tensor) -> Tensor:
-        return self.net.forward_features(images)
+        features = self.net.forward_features(images)
+        if not isinstance(features, Tensor):
+            name = self._options["model_name"]
+            raise InputError(f"{name} ends in several feature maps, and a backbone must give one.")
+        return features
 
     def pool(self, features: Tensor) -> Tensor:
         return self.net.forward_head(features)
@@ -34,7 +40,7 @@ class TimmBackbone(Backbone):
 
     def grid(self, features: Tensor) -> Tensor:
         if features.ndim == 3:  # class and register tokens come before the patches
-            side = math.isqrt(features.shape[1])
+            side = math.isqrt(features.shape[1] - getattr(self.net, "num_prefix_tokens", 0))
             return features[:, -side * side :].mT.unflatten(2, (side, side))
         return features.permute(0, 3, 1, 2) if self._channels_last else features
 
@@ -47,8 +53,8 @@ class TimmBackbone(Backbone):
                 chain[name] = child
         return chain
 
-    def imagenet_weights(self) -> dict[str, Tensor]:
-        return self.own_names(timm.create_model(pretrained=True, **self._options).state_dict())
+    def pretrained_weights(self) -> dict[str, Tensor]:
+        return timm.create_model(pretrained=True, **self._options).state_dict()
 
     def own_names(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         return {f"net.{name}": tensor for name, tensor in weights.items()}

@@ -19,6 +19,7 @@ class Widths(NamedTuple):
 
 
 class FeatureFusion(Fusion):
+    head: nn.Module
     scale: Tensor
 
     def __init__(self, config: ModelConfig, rgb: Widths, flow: Widths) -> None:
@@ -37,8 +38,6 @@ class FeatureFusion(Fusion):
 
     def join(self, r: Tensor, f: Tensor, rgb_tokens: Tensor, flow_tokens: Tensor) -> Tensor:
         raise NotImplementedError
-
-    head: nn.Module
 
     def _common_width(self) -> int:
         if self.widths[0] != self.widths[1]:

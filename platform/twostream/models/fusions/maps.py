@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from twostream.errors import InputError
 from twostream.models.config import ModelConfig
-from twostream.models.features import Features, Inputs
+from twostream.models.features import Features, Inputs, scores_of
 from twostream.models.fusions.scores import combine_scores
 from twostream.models.fusions.towers import cut
 from twostream.models.stream import Stream
@@ -34,7 +34,7 @@ class MapFusion(nn.Module):
         self.fused_above: nn.Module = rgb_tower.above
         self.flow_above = flow_tower.above if config.towers == 2 else None
         if self.kind == "map_conv":
-            self.filter = _fusion_filter(channels, size=3 if config.temporal == "conv3d" else 1)
+            self.filter = _fusion_filter(channels, size=3 if config.over_time == "conv3d" else 1)
         elif self.kind == "map_concat":
             _double_first_layer(rgb_tower.above, rgb_tower.map_shape)
         elif self.kind == "map_bilinear":
@@ -58,24 +58,20 @@ class MapFusion(nn.Module):
     def encode(self, inputs: Inputs) -> dict[str, Features]:
         rgb, flow = self.rgb_below(inputs["rgb"]), self.flow_below(inputs["flow"])  # [B*K,D,h,w]
         aligned = flow
-        if flow.shape != rgb.shape:
+        if flow.shape[2:] != rgb.shape[2:]:
             aligned = F.interpolate(flow, rgb.shape[2:], mode="bilinear")
         # The maximum over time, before the tower's own pooling over space, is 3D max pooling.
         fused = self.join(self._volume(rgb), self._volume(aligned)).amax(2)
         logits = {"fused": self.fused_above(fused)}
         if self.flow_above:
             logits["flow"] = self.flow_above(self._volume(flow).amax(2))
-        videos = len(inputs["rgb"])
-        by_video = {name: each.unflatten(0, (videos, -1)) for name, each in logits.items()}
-        return {
-            name: Features(each, each[..., :0], each[..., :0]) for name, each in by_video.items()
-        }
+        by_video = inputs["rgb"].shape[0], -1
+        return {name: scores_of(each.unflatten(0, by_video)) for name, each in logits.items()}
 
     def decide(self, encoded: dict[str, Features]) -> Tensor:
         logits = torch.stack([tower.logits.mean(1) for tower in encoded.values()]).float()
-        return combine_scores(
-            logits, logits.new_full([len(logits)], 1 / len(logits)), "probabilities"
-        )
+        equal = logits.new_full([len(encoded)], 1 / len(encoded))
+        return combine_scores(logits, equal, "probabilities")
 
     def forward(self, inputs: Inputs) -> Tensor:
         return self.decide(self.encode(inputs))

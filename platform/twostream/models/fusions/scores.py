@@ -41,11 +41,16 @@ class WeightedScores(Fusion):
 
 
 class SvmScores(Fusion):
-    """A linear SVM on the stacked, L2-normalised softmax scores."""
+    """A linear SVM on the stacked, L2-normalised softmax scores.
+
+    Until it is fitted, a class's margin is the sum of the streams' scores for it, less 1.
+    """
 
     def __init__(self, classes: int) -> None:
         super().__init__()
         self.linear = nn.Linear(2 * classes, classes).requires_grad_(False)
+        self.linear.weight.copy_(torch.eye(classes).repeat(1, 2))
+        self.linear.bias.fill_(-1)
 
     @staticmethod
     def stack(rgb: Features, flow: Features) -> Tensor:

@@ -17,22 +17,23 @@ class Tower(NamedTuple):
 
 @torch.no_grad()
 def cut(stream: Stream, layer: str | None) -> Tower:
-    """The stream's own modules, on either side of `layer`: by default, the last full-size map."""
+    """The stream's modules, on either side of `layer` or else of the last convolution block."""
     backbone, name = stream.backbone, stream.config.backbone
-    refusal = InputError(
-        f"Feature maps are fused part-way along a chain of 2D layers, which {name} is not; "
-        "use cnn_m, a VGG, a ResNet or a MobileNet, or another model.fusion."
-    )
     layers = {} if backbone.takes_clips else backbone.layers()
     stream.eval()
     images = stream.intake(blank_snippets(stream.config).normal_())
-    expected = backbone.pool(backbone.features(images))
-    shapes = _output_shapes(layers, images, expected)
-    maps = [name for name, shape in shapes.items() if len(shape) == 3]
-    if not maps:
-        raise refusal
+    features = backbone.features(images)
+    shapes = _output_shapes(layers, images, expected=backbone.pool(features))
+    maps = [each for each, shape in shapes.items() if len(shape) == 3]
+    trunk_ends = [each for each in maps if shapes[each] == features.shape[1:]]
+    if not trunk_ends:
+        raise InputError(
+            f"Feature maps are fused part-way along a chain of 2D layers, which {name} is not; "
+            "use cnn_m, a VGG, a ResNet or a MobileNet, or another model.fusion."
+        )
     if layer is None:
-        layer = _last_convolution_block(layers, maps, shapes)
+        trunk = maps[: maps.index(trunk_ends[-1]) + 1]
+        layer = next(each for each in trunk[::-1] if "Pool" not in type(layers[each]).__name__)
     elif layer not in maps:
         hint = did_you_mean(layer, maps).rstrip(".") or f"; it has {', '.join(maps)}."
         raise InputError(f"{name} has no feature map called {layer!r} for model.layer{hint}")
@@ -53,21 +54,3 @@ def _output_shapes(
     except (RuntimeError, TypeError, ValueError, NotImplementedError):
         return {}
     return shapes if features.shape == expected.shape and features.allclose(expected) else {}
-
-
-def _last_convolution_block(
-    layers: dict[str, nn.Module], maps: list[str], shapes: dict[str, torch.Size]
-) -> str:
-    """The last convolution that keeps a map, with the norm and ReLU that follow it."""
-    convolving = [
-        name
-        for name in maps
-        if any(isinstance(part, nn.Conv2d) for part in layers[name].modules())
-        and not name.startswith("pre_logits")  # timm's VGG writes its dense layers as convolutions
-    ]
-    last = convolving[-1]
-    for name in maps[maps.index(last) + 1 :]:
-        if shapes[name] != shapes[last] or "Pool" in type(layers[name]).__name__:
-            break
-        last = name
-    return last
