@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
-from twostream.storage.location import Entry, Location
+from twostream.storage.location import Entry, Location, naming_a_full_disk
 
 
 class LocalLocation(Location):
@@ -46,15 +46,16 @@ class LocalLocation(Location):
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
         partial = self._path.with_name(f".{uuid.uuid4().hex}.partial")
-        try:
-            yield partial
-            with partial.open("rb") as written:
-                os.fsync(written.fileno())
-            partial.replace(self._path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with naming_a_full_disk(self.parent):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                yield partial
+                with partial.open("rb") as written:
+                    os.fsync(written.fileno())
+                partial.replace(self._path)
+            finally:
+                partial.unlink(missing_ok=True)
 
     def delete(self) -> None:
         self._path.unlink(missing_ok=True)

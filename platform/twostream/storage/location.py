@@ -1,9 +1,10 @@
 """What every kind of storage offers."""
 
+import errno
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -50,7 +51,7 @@ class Location(ABC):
         self.write_bytes(to_json(value, indent=2))
 
     def cached(self) -> "Location":
-        """The quickest way to read this file again and again: a local copy, if there is room."""
+        """This file, for reading again and again: from a local copy, if there is room."""
         return self
 
     @abstractmethod
@@ -92,3 +93,19 @@ class Location(ABC):
     @abstractmethod
     def delete(self) -> None:
         """Remove this file, if it is there."""
+
+
+@contextmanager
+def naming_a_full_disk(folder: object) -> Iterator[None]:
+    """Libraries report a full disk without saying which, or behind an error of their own."""
+    try:
+        yield
+    except Exception as raised:
+        error: BaseException | None = raised
+        while error and getattr(error, "errno", None) not in (errno.ENOSPC, errno.EDQUOT):
+            error = error.__context__
+        if error is None:
+            raise
+        raise OSError(
+            f"The disk that holds {folder} is full; make room, and the same command goes on."
+        ) from None

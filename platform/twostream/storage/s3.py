@@ -1,27 +1,18 @@
 """Objects on S3 or a compatible server, through the standard AWS configuration."""
 
-import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, TypeVar
 
-import boto3
-from boto3.exceptions import Boto3Error
-from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import ClientError
 
-from twostream.storage.location import Entry, Location
+from twostream.storage import s3_client
+from twostream.storage.cache import shared_cache
+from twostream.storage.location import Entry, Location, naming_a_full_disk
 
-
-@cache
-def _client(process_id: int) -> Any:
-    """One client a process, because connections must not be shared across a fork."""
-    retries = {"mode": "standard", "max_attempts": 10}
-    config = Config(retries=retries, connect_timeout=5, max_pool_connections=32)
-    return boto3.Session().client("s3", config=config)
+T = TypeVar("T")
 
 
 class S3Location(Location):
@@ -35,20 +26,20 @@ class S3Location(Location):
         key = self._address["Key"]
         return f"{key}/" if key else ""
 
-    @contextmanager
-    def _s3(self) -> Iterator[Any]:
-        try:
-            yield _client(os.getpid())
-        except (Boto3Error, BotoCoreError, ClientError) as error:
-            code = error.response["Error"]["Code"] if isinstance(error, ClientError) else None
-            kind = FileNotFoundError if code in {"404", "NoSuchKey", "NoSuchBucket"} else OSError
-            raise kind(f"{self}: {error}") from None
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _received, (type(self), self.uri, s3_client.has_answered.is_set())
+
+    def _request(self, operation: Callable[[Any], T]) -> T:
+        return s3_client.request(self.uri, operation)
 
     def _pages(self, **options: Any) -> Iterator[dict[str, Any]]:
-        with self._s3() as s3:
-            yield from s3.get_paginator("list_objects_v2").paginate(
-                Bucket=self._address["Bucket"], Prefix=self._prefix, **options
-            )
+        options |= {"Bucket": self._address["Bucket"], "Prefix": self._prefix}
+        while True:
+            page = self._request(lambda s3: s3.list_objects_v2(**options))
+            yield page
+            if not page.get("IsTruncated"):
+                return
+            options["ContinuationToken"] = page["NextContinuationToken"]
 
     def is_file(self) -> bool:
         try:
@@ -58,13 +49,17 @@ class S3Location(Location):
 
     def is_folder(self) -> bool:
         try:
-            return "Contents" in next(self._pages(MaxKeys=1))
+            return any("Contents" in page for page in self._pages(MaxKeys=1))
         except FileNotFoundError:
             return False
 
     def size(self) -> int:
-        with self._s3() as s3:
-            return s3.head_object(**self._address)["ContentLength"]
+        return self.version()[1]
+
+    def version(self) -> tuple[str, int]:
+        """The ETag and the size."""
+        about = self._request(lambda s3: s3.head_object(**self._address))
+        return about["ETag"], about["ContentLength"]
 
     def folders(self) -> list[str]:
         return sorted(
@@ -82,30 +77,70 @@ class S3Location(Location):
                     yield Entry(item["Key"].removeprefix(prefix), item["Size"], modified_ns)
 
     def read_bytes(self) -> bytes:
-        with self._s3() as s3:
-            return s3.get_object(**self._address)["Body"].read()
+        return self._request(lambda s3: s3.get_object(**self._address)["Body"].read())
 
     def read_range(self, start: int, size: int) -> bytes:
-        with self._s3() as s3:
-            span = f"bytes={start}-{start + size - 1}"
-            return s3.get_object(**self._address, Range=span)["Body"].read()
+        def read(s3: Any) -> bytes:
+            try:
+                span = f"bytes={start}-{start + size - 1}"
+                return s3.get_object(**self._address, Range=span)["Body"].read()
+            except ClientError as error:
+                if error.response["Error"]["Code"] == "InvalidRange":
+                    return b""
+                raise
+
+        return self._request(read) if size else b""
+
+    def download_into(self, file: BinaryIO) -> None:
+        def download(s3: Any) -> None:
+            file.seek(0)
+            s3.download_fileobj(**self._address, Fileobj=file)
+
+        self._request(download)
+
+    def cached(self) -> Location:
+        return _CachedS3Location(self.uri)
 
     @contextmanager
     def local_copy(self) -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, f"download{Path(self.name).suffix}")
-            with self._s3() as s3:
-                s3.download_file(**self._address, Filename=str(path))
+            with naming_a_full_disk(tempfile.gettempdir()), path.open("wb") as file:
+                self.download_into(file)
             yield path
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory() as folder:
+        with naming_a_full_disk(tempfile.gettempdir()), tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "upload")
             yield path
-            with self._s3() as s3:
-                s3.upload_file(Filename=str(path), **self._address)
+            self._request(lambda s3: s3.upload_file(Filename=str(path), **self._address))
+
+    def write_bytes(self, content: bytes) -> None:
+        self._request(lambda s3: s3.put_object(**self._address, Body=content))
 
     def delete(self) -> None:
-        with self._s3() as s3:
-            s3.delete_object(**self._address)
+        self._request(lambda s3: s3.delete_object(**self._address))
+
+
+class _CachedS3Location(S3Location):
+    """Read from the local disk if the cache has room for it, and otherwise from S3."""
+
+    def read_range(self, start: int, size: int) -> bytes:
+        content = shared_cache().read_range(self, start, size)
+        return super().read_range(start, size) if content is None else content
+
+    @contextmanager
+    def local_copy(self) -> Iterator[Path]:
+        if path := shared_cache().whole_file(self):
+            yield path
+        else:
+            with super().local_copy() as path:
+                yield path
+
+
+def _received(kind: type[S3Location], uri: str, has_answered: bool) -> S3Location:
+    """A worker that starts during an outage waits it out, since its sender has reached S3."""
+    if has_answered:
+        s3_client.has_answered.set()
+    return kind(uri)
