@@ -64,6 +64,8 @@ def extract(job: Job, corpus: Corpus | None = None) -> Extracted:
                         "`store` must be on s3:// or a shared disk."
                     )
             seconds = time.monotonic() - began
+            for layer in job.layers:
+                store.index(layer).update_summary()
             run.log_metrics({"frames_per_second": extractor.frames_done / seconds})
 
         set_aside = store.failures

@@ -30,6 +30,7 @@ def prepare_store(root: Location, frames: FrameConfig, layers: Iterable[Layer]) 
         if not (description := root / layer.name / "layer.json").is_file():
             description.write_json(layer)
         damaged += _audit(store.index(layer))
+        store.index(layer).update_summary()
     for shard in damaged:
         shard.delete()
     return Store(root) if damaged else store

@@ -1,0 +1,64 @@
+import pytest
+
+from twostream.storage import locate
+from twostream.store import index
+from twostream.store.index import LayerIndex
+from twostream.store.shard import Segment, Shard, write_shard
+
+SHARDS = [
+    [Segment("a", "v1", 1), Segment("broken", "v1", 1, error="It is empty.")],
+    [Segment("long", "v1", 1, start=0, last=False), Segment("a", "v2", 2, fps=29.97)],
+    [Segment("long", "v1", 1, start=2048), Segment("é", "v1", 1)],
+]
+
+
+def add(root, segments):
+    with write_shard(root) as writer:
+        for segment in segments:
+            writer.add(segment)
+
+
+def segments_of(root):
+    videos = LayerIndex(root).videos.values()
+    for placed in (each for video in videos for each in video):
+        assert placed.shard.read_record().segments[placed.position] == placed.segment
+    return {placed.segment for video in videos for placed in video}
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    monkeypatch.setattr(index, "SUMMARY_AFTER_RECORDS", 2)
+    for segments in SHARDS:
+        add(locate(tmp_path), segments)
+    LayerIndex(locate(tmp_path)).update_summary()
+    return locate(tmp_path)
+
+
+def test_a_summary_stands_in_for_the_records(root, monkeypatch):
+    assert segments_of(root) == {segment for shard in SHARDS for segment in shard}
+    monkeypatch.delattr(Shard, "read_record")
+    layer = LayerIndex(root)
+    assert layer.newest("a").source == "v2"
+    assert layer.newest("broken").error == "It is empty."
+    assert [layer.missing_starts(video, "v1") for video in ("a", "long", "new")] == [
+        [],
+        [1024],
+        [0],
+    ]
+    assert layer.shard_sizes == {shard: shard.data.size() for shard in layer.commits}
+
+
+def test_records_that_came_went_or_changed_since_overrule_it(root):
+    layer = LayerIndex(root)
+    layer.videos["broken"][0].shard.delete()
+    layer.videos["é"][0].shard.commit.write_bytes(b"damaged")
+    add(root, [Segment("new", "v1", 3)])
+    assert segments_of(root) == {*SHARDS[1], Segment("new", "v1", 3)}
+
+
+def test_a_damaged_summary_is_ignored(root):
+    summary = root / "index.parquet"
+    content = summary.read_bytes()
+    for damaged in (content[:100], content[:40] + bytes(200) + content[240:]):
+        summary.write_bytes(damaged)
+        assert segments_of(root) == {segment for shard in SHARDS for segment in shard}
