@@ -4,12 +4,16 @@ import atexit
 import logging
 import os
 import shutil
+import socket
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
 
+import twostream
 from twostream.errors import InputError, JobError
 
 log = logging.getLogger(__name__)
@@ -18,7 +22,6 @@ _EMBEDDED = "TWOSTREAM_EMBEDDED"
 _QUIET = {"RAY_DATA_DISABLE_PROGRESS_BARS": "1", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 # Left alone, Ray reports usage and listens on the LAN address, and so do gloo and NCCL.
 LOOPBACK_ONLY = {
-    _EMBEDDED: "1",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -32,18 +35,31 @@ def connect() -> None:
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         return
     address = os.environ.get("RAY_ADDRESS") or "local"
-    os.environ.update(_QUIET | (LOOPBACK_ONLY if address == "local" else {}))
+    os.environ.update(_QUIET | (LOOPBACK_ONLY | {_EMBEDDED: "1"} if address == "local" else {}))
     import ray
 
-    options = {"logging_level": logging.ERROR, "log_to_driver": False}
+    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
     if address == "local":
         log.info("Starting Ray on this machine")
         with _private_home():
             ray.init("local", include_dashboard=False, **options)
         return
+    if "://" in address:
+        raise InputError(
+            "RAY_ADDRESS is a URL, which is for `ray job submit`; submit the job, or unset "
+            "RAY_ADDRESS, or on one of the cluster's nodes set it to auto."
+        )
+    package = None if is_submitted() else {"py_modules": [str(Path(twostream.__file__).parent)]}
     try:
-        ray.init(address, **options)
-    except ConnectionError:
+        if address != "auto":  # Ray itself would go on trying for minutes
+            head = urlsplit(f"//{address}")
+            socket.create_connection((head.hostname, head.port), timeout=10).close()
+        ray.init(address, runtime_env=package, **options)
+    except ray.exceptions.AuthenticationError:
+        raise JobError(
+            "The Ray cluster wants its token; set RAY_AUTH_MODE=token and RAY_AUTH_TOKEN_PATH."
+        ) from None
+    except (OSError, ValueError):
         raise JobError(
             f"No Ray cluster answers at RAY_ADDRESS={address}; start it, or unset RAY_ADDRESS."
         ) from None
@@ -51,6 +67,18 @@ def connect() -> None:
 
 def is_embedded() -> bool:
     return _EMBEDDED in os.environ
+
+
+def is_submitted() -> bool:
+    """Whether `ray job submit` started this process, and so has shipped the package."""
+    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+
+def may_grow() -> bool:
+    """Nodes belong to a group only if KubeRay or Ray's launcher made them."""
+    import ray
+
+    return any(node["Labels"].get("ray.io/node-group") for node in ray.nodes())
 
 
 def node_resources() -> dict[str, dict[str, float]]:
@@ -70,6 +98,13 @@ def quiet(logger: str) -> None:
 
 
 @contextmanager
+def scratch_for_ray() -> Iterator[str]:
+    """Where Train and Tune keep notes that nothing reads. On S3 they could not bear an outage."""
+    with tempfile.TemporaryDirectory(prefix="twostream-ray-", ignore_cleanup_errors=True) as folder:
+        yield folder
+
+
+@contextmanager
 def plain_errors() -> Iterator[None]:
     """Let an error with a known cause out of Ray's wrappers, as the sentence that it was."""
     try:
@@ -86,6 +121,11 @@ def known_cause(error: BaseException | None) -> Exception | None:
         if found := known_cause(inner):
             return found
     return error if isinstance(error, InputError | JobError | OSError) else None
+
+
+def last_line(error: Exception) -> str:
+    """Ray puts a worker's whole traceback into the message."""
+    return str(error).strip().rpartition("\n")[2]
 
 
 @contextmanager

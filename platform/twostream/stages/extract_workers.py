@@ -8,6 +8,7 @@ import logging
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import timedelta
 from functools import cache
 from typing import Any
@@ -22,14 +23,15 @@ from twostream.flow.config import FlowConfig
 from twostream.flow.estimator import open_estimator
 from twostream.recipes.recipe import Recipe
 from twostream.stages import cluster
-from twostream.stages.background import while_running
 from twostream.stages.corpus import Corpus
-from twostream.stages.ray_data import numbers
+from twostream.stages.placement import extraction_demand
+from twostream.stages.ray_data import numbers, while_executing
 
 log = logging.getLogger(__name__)
 
 _SHARDS_A_WORKER = 8
 _STORE_BYTES_PER_SOURCE_BYTE = 8  # a generous guess; too few tickets only cost another round
+_MOST_TICKETS_A_CPU = 256  # in a round; Ray Data lays all of them out before it starts
 _REPORT_SECONDS = 5
 
 _estimator = cache(open_estimator)
@@ -64,22 +66,30 @@ class Extractor:
             MAX_SHARD_BYTES / _STORE_BYTES_PER_SOURCE_BYTE,
         )
         tickets = min(
-            status.pieces_waiting, math.ceil(status.weight_waiting / max(shard_weight, 1))
+            status.pieces_waiting,
+            math.ceil(status.weight_waiting / max(shard_weight, 1)) or 1,
+            math.ceil(_MOST_TICKETS_A_CPU * cpus),
         )
-        round_number = ray.get(self._queue.begin_round.remote(shard_weight))
-        work = self._dataset(round_number, max(tickets, 1), gpus)
+        last_ticket = tickets - 1 if gpus else None
+        round_number = ray.get(self._queue.begin_round.remote(shard_weight, last_ticket))
+        work = self._dataset(round_number, tickets, gpus)
+        demand = extraction_demand(self._flow.device if self._flow else None)
         reported_at, is_ending = time.monotonic(), False
-        for _ in while_running(work.materialize, every_seconds=1):
-            status = self._status()
-            if time.monotonic() - reported_at > _REPORT_SECONDS:
-                reported_at = time.monotonic()
-                self._report(status)
-            if not is_ending and self._gpus() != gpus:
-                is_ending = True
-                self._queue.end_round.remote()
-            nodes = list(cluster.node_resources()) if is_ending else []
-            if is_ending and not ray.get(self._queue.is_busy_on.remote(nodes)):
-                return  # tickets for a GPU that is gone would wait for ever
+        with closing(while_executing(work, demand)) as seconds:
+            for _ in seconds:
+                status = self._status()
+                if time.monotonic() - reported_at > _REPORT_SECONDS:
+                    reported_at = time.monotonic()
+                    self._report(status)
+                if not is_ending and self._gpus() != gpus:
+                    is_ending = True
+                    self._queue.end_round.remote()
+                # Tickets for a GPU that is gone, or that another job holds, would wait for ever.
+                if (is_ending or gpus) and self._is_over():
+                    return
+
+    def _is_over(self) -> bool:
+        return ray.get(self._queue.is_round_over.remote(list(cluster.node_resources())))
 
     def _gpus(self) -> int:
         return int(cluster.total("GPU")) if self._flow and self._flow.uses_gpu else 0
@@ -109,7 +119,9 @@ class Extractor:
         if not (flow and flow.device == "cuda"):
             on_cpu = flow and flow.model_copy(update={"device": "cpu"})
             branches.append(
-                numbers(tickets).map(_cpu_worker, fn_args=(*arguments, on_cpu), max_retries=10)
+                numbers(tickets).map(
+                    lambda row: _cpu_worker(row, *arguments, on_cpu), max_retries=10
+                )
             )
         return branches[0].union(*branches[1:]) if branches[1:] else branches[0]
 

@@ -10,7 +10,7 @@ from twostream.config import fingerprint
 from twostream.errors import InputError, JobError
 from twostream.recipes.recipe import Recipe
 from twostream.sampling.config import Source
-from twostream.stages import cluster
+from twostream.stages import cluster, doctor
 from twostream.stages.corpus import Corpus, open_corpus
 from twostream.storage import Location, locate
 from twostream.store.layers import FRAMES, Layer
@@ -32,7 +32,11 @@ def output_of(recipe: Recipe) -> Location:
 class Job:
     """As a context, it ends the parent run as finished or failed."""
 
-    def __init__(self, recipe: Recipe, parent: Run | None = None, tracked: bool = True) -> None:
+    def __init__(
+        self, recipe: Recipe, parent: Run | None = None, tracked: bool = True, trains: bool = True
+    ) -> None:
+        """Unless it `trains`, the cluster need have no room for the recipe's training workers."""
+        self.trains = trains and recipe.evaluate.model is None
         self.recipe, self.output = recipe, output_of(recipe)
         self.corpus = open_corpus(recipe.data, recipe.store, recipe.seed, self.output)
         self.flow_layers: dict[Source, Layer] = {
@@ -41,7 +45,7 @@ class Job:
             if source != "frames"
         }
         self.layers = [FRAMES, *self.flow_layers.values()]
-        self._is_connected = False
+        self._is_tracked, self._is_connected = tracked, False
 
         settings = recipe.flat()
         self.settings = {
@@ -77,6 +81,9 @@ class Job:
         if not self._is_connected:
             self.run.open()
             cluster.connect()
+            doctor.check_resources(self)
+            if self._is_tracked and not cluster.is_embedded():  # else its parent job has
+                doctor.check_nodes(self)
             self._is_connected = True
 
     def __enter__(self) -> "Job":

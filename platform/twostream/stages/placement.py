@@ -1,4 +1,4 @@
-"""How many training workers there are, and what each reserves."""
+"""What workers reserve, and whether the cluster has room for them."""
 
 import math
 from typing import NamedTuple
@@ -11,10 +11,45 @@ _MOST_CPUS = 16  # beyond this a worker gains little
 _CPU_SHARES = (*range(_MOST_CPUS, 0, -1), 0.5, 0.25)
 
 
+class Demand(NamedTuple):
+    """The fewest workers with which some work can go on."""
+
+    asked_by: str  # the settings to change, if it cannot be met
+    workers: int = 1
+    cpus: float = 1
+    gpus: float = 0
+
+    def is_met(self) -> bool:
+        def room(node: dict[str, float]) -> int:
+            by_gpu = node.get("GPU", 0) / self.gpus if self.gpus else math.inf
+            return math.floor(min(node.get("CPU", 0) / self.cpus, by_gpu))
+
+        return sum(map(room, cluster.node_resources().values())) >= self.workers
+
+    def shortfall(self) -> str:
+        return (
+            f"{'This machine' if cluster.is_embedded() else 'The cluster'} has "
+            f"{cluster.total('CPU'):g} cores and {cluster.total('GPU'):g} GPUs, "
+            f"too few for {self.asked_by}"
+        )
+
+    def refuse_if_hopeless(self) -> None:
+        if not (self.is_met() or cluster.may_grow()):
+            fix = "ask for less" if cluster.is_embedded() else "add nodes, or ask for less"
+            raise InputError(f"{self.shortfall()}; {fix}.")
+
+
 class Placement(NamedTuple):
     workers: int | tuple[int, int]
-    cpus: float
-    use_gpu: bool
+    demand: Demand
+
+    @property
+    def cpus(self) -> float:
+        return self.demand.cpus
+
+    @property
+    def use_gpu(self) -> bool:
+        return self.demand.gpus > 0
 
     @property
     def most_workers(self) -> int:
@@ -23,24 +58,23 @@ class Placement(NamedTuple):
 
 def place_workers(config: TrainConfig, runs_at_once: int = 1) -> Placement:
     """By default a worker for each GPU, or else one, and each gets as many cores as will fit."""
-    nodes = list(cluster.node_resources().values())
-    gpus = int(sum(node.get("GPU", 0) for node in nodes))
+    gpus = int(cluster.total("GPU"))
     use_gpu = config.device == "cuda" or (config.device == "auto" and gpus > 0)
     workers = config.workers or (max(gpus // runs_at_once, 1) if use_gpu else 1)
     fewest, most = (workers, workers) if isinstance(workers, int) else sorted(workers)
 
-    def room_for(cpus: float) -> int:
-        slots = (math.floor(node.get("CPU", 0) / cpus) for node in nodes)
-        limits = (node.get("GPU", 0) if use_gpu else math.inf for node in nodes)
-        return int(sum(map(min, slots, limits)))
+    asked_by = f"train.workers={fewest} on train.device={'cuda' if use_gpu else 'cpu'}"
+    if config.cpus_per_worker:
+        shares = [config.cpus_per_worker]
+        asked_by += f" with train.cpus_per_worker={config.cpus_per_worker:g}"
+    else:  # a cluster grows instead of sharing its cores out
+        shares = [share for share in _CPU_SHARES if share >= 1 or cluster.is_embedded()]
+    demands = [Demand(asked_by, most * runs_at_once, cpus, int(use_gpu)) for cpus in shares]
+    largest = next((demand for demand in demands if demand.is_met()), demands[-1])
+    return Placement(most if fewest == most else (fewest, most), largest._replace(workers=fewest))
 
-    shares = [config.cpus_per_worker] if config.cpus_per_worker else _CPU_SHARES
-    if not cluster.is_embedded() and not config.cpus_per_worker:
-        shares = shares[:_MOST_CPUS]  # a cluster grows instead of sharing its cores out
-    cpus = next((each for each in shares if room_for(each) >= most * runs_at_once), shares[-1])
-    if cluster.is_embedded() and room_for(cpus) < fewest:
-        raise InputError(
-            f"This machine has {cluster.total('CPU'):g} cores and {gpus} GPUs, too few for "
-            f"train.workers={fewest} on train.device={'cuda' if use_gpu else 'cpu'}."
-        )
-    return Placement(most if fewest == most else (fewest, most), cpus, use_gpu)
+
+def extraction_demand(flow_device: str | None) -> Demand:
+    if flow_device == "cuda":
+        return Demand("flow.device=cuda", gpus=1)
+    return Demand("an extraction worker")

@@ -1,13 +1,15 @@
 """Numbered parts of work, spread over the cluster by Ray Data."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import ray
 import ray.data
 
 from twostream.stages import cluster
+from twostream.stages.background import while_running
+from twostream.stages.placement import Demand
 
 if TYPE_CHECKING:
     import torch
@@ -21,6 +23,16 @@ def numbers(count: int) -> ray.data.Dataset:
     # Without max_retries, which has no named parameter yet, a dying task is retried for ever.
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
     return ray.data.range(count, override_num_blocks=count)
+
+
+def while_executing(rows: ray.data.Dataset, demand: Demand) -> Generator[None, None, None]:
+    """Yields every second until all rows are done. Closing it early stops the rest."""
+    # `materialize` hides its executor, and one that is left running keeps its share of the cluster.
+    executor = rows._create_executor()
+    try:
+        yield from while_running(lambda: list(rows._execute_dag(executor)), demand)
+    finally:
+        executor.shutdown(force=True)
 
 
 def run_parts(
@@ -39,6 +51,7 @@ def run_parts(
         work(ray.get(references[row["id"]]), torch.device("cuda" if on_gpu else "cpu"))
         return row
 
-    resources = {"num_cpus": 1, "num_gpus": 1 / _TASKS_A_GPU if on_gpu else 0, "max_retries": 10}
-    with cluster.plain_errors():
-        numbers(len(parts)).map(run, **resources).materialize()  # type: ignore[arg-type]
+    demand = Demand(f"train.device={device}", gpus=1 / _TASKS_A_GPU if on_gpu else 0)
+    rows = numbers(len(parts)).map(run, num_cpus=1, num_gpus=demand.gpus, max_retries=10)
+    for _ in while_executing(rows, demand):
+        pass

@@ -5,16 +5,19 @@ import os
 import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
+from ipaddress import ip_address
 from typing import Any
 
+import psutil
 import ray.train
 import torch
-from ray.train import FailureConfig, RunConfig, ScalingConfig
-from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.train.torch import TorchConfig, get_device
+from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
+from ray.train.v2.torch.torch_trainer import TorchTrainer
 
 from twostream.errors import JobError
 from twostream.stages import cluster
-from twostream.stages.background import while_running
+from twostream.stages.background import NODE_WAIT_MINUTES, while_running
 from twostream.stages.placement import place_workers
 from twostream.storage import Location
 from twostream.training.task import Task
@@ -29,24 +32,28 @@ def while_training(tasks: Sequence[Task], output: Location) -> Iterator[None]:
     cluster.quiet("ray.train")
     os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.5")
     reference, threads = ray.put(tasks), max(1, math.floor(placement.cpus))
-    trainer = TorchTrainer(
-        lambda: _work(ray.get(reference), threads),
-        torch_config=_LoopbackTorchConfig() if cluster.is_embedded() else TorchConfig(),
-        scaling_config=ScalingConfig(
-            num_workers=placement.workers,
-            use_gpu=placement.use_gpu,
-            resources_per_worker={"CPU": placement.cpus}
-            | ({"GPU": 1} if placement.use_gpu else {}),
-            elastic_resize_monitor_interval_s=30,
-        ),
-        # A fresh name, since our checkpoints are found by the task's hash and not by Ray's.
-        run_config=RunConfig(
-            name=uuid.uuid4().hex,
-            storage_path=str(output / "ray"),
-            failure_config=FailureConfig(config.max_restarts, controller_failure_limit=10),
-        ),
-    )
-    yield from while_running(trainer.fit, every_seconds=1)
+    on_loopback = ip_address(ray.util.get_node_ip_address()).is_loopback
+    with cluster.scratch_for_ray() as scratch:  # our checkpoints are found by the task's hash
+        trainer = TorchTrainer(
+            lambda: _work(ray.get(reference), threads),
+            torch_config=_LoopbackTorchConfig() if on_loopback else _ClusterTorchConfig(),
+            scaling_config=ScalingConfig(
+                num_workers=placement.workers,
+                use_gpu=placement.use_gpu,
+                resources_per_worker={"CPU": placement.cpus}
+                | ({"GPU": 1} if placement.use_gpu else {}),
+                elastic_resize_monitor_interval_s=30,
+            ),
+            run_config=RunConfig(
+                name=uuid.uuid4().hex,
+                storage_path=scratch,
+                # Each attempt to start the workers waits a minute for their nodes.
+                failure_config=FailureConfig(
+                    config.max_restarts, controller_failure_limit=4 * NODE_WAIT_MINUTES
+                ),
+            ),
+        )
+        yield from while_running(trainer.fit, placement.demand)
     for task in tasks:
         if not task.weights.is_file():
             raise JobError((task.folder / _DIVERGED).read_bytes().decode())
@@ -68,6 +75,26 @@ def _work(tasks: Sequence[Task], threads: int) -> None:
             if distributed.rank() == 0:
                 (task.folder / _DIVERGED).write_bytes(str(error).encode())
             return
+
+
+class _ClusterBackend(TorchConfig().backend_cls):  # type: ignore[misc]
+    def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
+        worker_group.execute(_use_rays_interface)
+        super().on_start(worker_group, backend_config)
+
+
+def _use_rays_interface() -> None:
+    """gloo would go by the host's name, which many systems resolve to a loopback address."""
+    own = ray.util.get_node_ip_address()
+    for interface, addresses in psutil.net_if_addrs().items():
+        if any(each.address == own for each in addresses):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+
+
+class _ClusterTorchConfig(TorchConfig):
+    @property
+    def backend_cls(self) -> type:
+        return _ClusterBackend
 
 
 class _LoopbackBackend(TorchConfig().backend_cls):  # type: ignore[misc]

@@ -78,39 +78,36 @@ def run_trials(
     if not searcher.waiting:
         return
     trainable = tune.with_parameters(_call, trial=trial)
-    tuner = tune.Tuner(
-        tune.with_resources(trainable, resources),
-        tune_config=tune.TuneConfig(
-            metric="log_loss",
-            mode="min",
-            search_alg=searcher,
-            scheduler=scheduler,
-            num_samples=len(searcher.waiting),
-            max_concurrent_trials=at_once,
-            # A stopped end-to-end trial has to take its training run down with it.
-            reuse_actors=scheduler is None,
-        ),
-        run_config=tune.RunConfig(
-            name=uuid.uuid4().hex,
-            storage_path=str(folder / "ray"),
-            failure_config=tune.FailureConfig(max_failures=2),
-            verbose=0,
-        ),
-    )
-    errors = tuner.fit().errors  # it returns normally even if every trial failed
+    with cluster.scratch_for_ray() as scratch:
+        tuner = tune.Tuner(
+            tune.with_resources(trainable, resources),
+            tune_config=tune.TuneConfig(
+                metric="log_loss",
+                mode="min",
+                search_alg=searcher,
+                scheduler=scheduler,
+                num_samples=len(searcher.waiting),
+                max_concurrent_trials=at_once,
+                # A stopped end-to-end trial has to take its training run down with it.
+                reuse_actors=scheduler is None,
+            ),
+            run_config=tune.RunConfig(
+                name=uuid.uuid4().hex,
+                storage_path=scratch,
+                failure_config=tune.FailureConfig(max_failures=2),
+                verbose=0,
+            ),
+        )
+        errors = tuner.fit().errors  # it returns normally even if every trial failed
     if searcher.waiting or searcher.running:
         raise KeyboardInterrupt  # Tune catches Ctrl-C, and returns what it has
     causes = [cluster.known_cause(error) or error for error in errors]
     if not searcher.outcomes:
         kind = InputError if isinstance(causes[0], InputError) else JobError
-        raise kind(f"Every trial of the sweep failed: {_last_line(causes[0])}")
+        raise kind(f"Every trial of the sweep failed: {cluster.last_line(causes[0])}")
     for cause in causes:
-        log.warning("sweep: a trial failed: %s", _last_line(cause))
+        log.warning("sweep: a trial failed: %s", cluster.last_line(cause))
 
 
 def _call(config: dict[str, Any], trial: Trial) -> None:
     trial(config["name"], dict(config["params"]))
-
-
-def _last_line(error: Exception) -> str:
-    return str(error).strip().rpartition("\n")[2]

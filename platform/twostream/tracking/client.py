@@ -2,7 +2,9 @@
 
 import logging
 import os
+import socket
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from twostream.errors import InputError, JobError
 from twostream.storage import locate
@@ -19,12 +21,12 @@ MLFLOW_ENVIRONMENT = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # the outbox retries, without stalling the job
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
 }
-_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
+_DATABASE_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433}
 
 
 def open_client(config: TrackingConfig) -> "MlflowClient":
     uri = config.resolved_uri
-    if not uri.startswith((*_DATABASES, "http", "databricks", "arn:", "azureml")):
+    if not uri.startswith((*_DATABASE_PORTS, "sqlite", "http", "databricks", "arn:", "azureml")):
         raise InputError(
             f"tracking.uri must be a server (http://...) or a database (sqlite:///...), "
             f"not {redact(uri)}."
@@ -41,6 +43,7 @@ def open_client(config: TrackingConfig) -> "MlflowClient":
 def connect(config: TrackingConfig) -> tuple["MlflowClient", str]:
     """A client, and the id of the experiment, which is made if need be."""
     try:
+        _reach_database(config.resolved_uri)
         client = open_client(config)
         if experiment := client.get_experiment_by_name(config.experiment):
             if experiment.lifecycle_stage == "deleted":
@@ -57,6 +60,13 @@ def connect(config: TrackingConfig) -> tuple["MlflowClient", str]:
             f"MLflow does not answer at {redact(config.resolved_uri)}; start it, or correct "
             f"tracking.uri or MLFLOW_TRACKING_URI ({redact(str(error)).splitlines()[0][:200]})."
         ) from None
+
+
+def _reach_database(uri: str) -> None:
+    """MLflow would go on trying a database that is not there for minutes."""
+    parts = urlsplit(redact(uri))  # a password may hold characters that end a host's name
+    if (usual := _DATABASE_PORTS.get(parts.scheme.partition("+")[0])) and parts.hostname:
+        socket.create_connection((parts.hostname, parts.port or usual), timeout=10).close()
 
 
 def _artifact_root(config: TrackingConfig) -> str | None:

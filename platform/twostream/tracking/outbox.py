@@ -63,5 +63,14 @@ def _attempt(call: Callable[[], object]) -> Exception | None:
 
 def _may_pass(error: Exception) -> bool:
     """An outage, as opposed to a request that will never be accepted."""
-    status = getattr(error, "get_http_status_code", None)
-    return (status() >= 500 or status() == 429) if status else isinstance(error, OSError)
+    from boto3.exceptions import Boto3Error
+    from botocore.exceptions import BotoCoreError
+
+    if hasattr(error, "get_http_status_code"):  # MLflow's own
+        status = error.get_http_status_code()
+    else:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+    if status:
+        return status >= 500 or status == 429
+    # Unless its server relays artifacts, MLflow uploads them to S3 itself.
+    return isinstance(error, OSError | Boto3Error | BotoCoreError)

@@ -30,10 +30,17 @@ class Tracker:
         self.config = config
         self.server = redact(config.resolved_uri)
         self.receipts = output / "logged" / fingerprint(self.server, config.experiment, str(output))
+        self._failure: JobError | None = None
 
     @cached_property
     def connection(self) -> tuple["MlflowClient", str]:
-        return connect(self.config)
+        if self._failure:  # a failing job tries to log its failure, and should not wait twice
+            raise self._failure
+        try:
+            return connect(self.config)
+        except JobError as error:
+            self._failure = error
+            raise
 
     @cached_property
     def outbox(self) -> Outbox:
@@ -63,15 +70,15 @@ class Run:
         once: bool = True,
     ) -> None:
         self.tracker, self.name, self.parent = tracker, name, parent
-        self.key = fingerprint(tracker.receipts.name, parent and parent.key, key)
-        self.tags = {**(parent.tags if parent else {}), **(tags or {})}
+        self.key: str = fingerprint(tracker.receipts.name, parent and parent.key, key)
+        self.tags: dict[str, str] = {**(parent.tags if parent else {}), **(tags or {})}
         self.on_open: Callable[[], None] = lambda: None
         self.is_open = False
         self._params = params or {}
         self._receipt = tracker.receipts / f"{self.key}.json"
         self._ids: dict[str, str] = self._receipt.read_json() if self._receipt.is_file() else {}
         self.has_receipt = bool(self._ids)
-        self.is_logged = (once and self.has_receipt) or bool(parent and parent.is_logged)
+        self.is_logged: bool = (once and self.has_receipt) or bool(parent and parent.is_logged)
         self._began_ms = _now_ms()
 
     def child(
