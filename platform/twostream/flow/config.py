@@ -14,9 +14,9 @@ Device = Literal["auto", "cpu", "cuda"]
 
 # Raise a method's version whenever its fields change, so that stored ones are not reused.
 _VERSIONS: dict[Method, int] = {
-    "tvl1": 1,
-    "tvl1-fine": 1,
-    "tvl1-classic": 1,
+    "tvl1": 2,
+    "tvl1-fine": 2,
+    "tvl1-classic": 2,
     "farneback": 1,
     "dis": 1,
     "brox": 1,

@@ -18,12 +18,23 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from twostream.errors import JobError
+
 Blob = bytes | memoryview
 
 ZERO_LEVEL = 128
+
+_FRAME_QUALITY = 78
+_FINEST_PIXELS_PER_LEVEL = 1 / 32
+# JPEG rounds a field's coarsest waves to this step, in pixels, however fast its fastest motion.
+# Smaller frames move by fewer pixels and cost few bytes, so their step is finer.
+_STEP_PIXELS, _STEP_AREA = 0.72, 256 * 256
+_STEP_LEVELS_AT_QUALITY_50 = 13  # in the first entries of JPEG's standard table
+
 _SCALE_AT = 20  # after the start marker and the JFIF segment
 _SCALE_OPENING = b"\xff\xfe\x00\x06"
 _SCALE = struct.Struct("<4sf")
+_END_OF_IMAGE = b"\xff\xd9"
 
 
 class QuantisedField(NamedTuple):
@@ -33,7 +44,7 @@ class QuantisedField(NamedTuple):
 
 def encode_frame(rgb: np.ndarray) -> bytes:
     """A uint8 RGB frame [H,W,3] as JPEG."""
-    return _encode(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), 80)
+    return _encode(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), _FRAME_QUALITY)
 
 
 def decode_frame(blob: Blob) -> np.ndarray:
@@ -43,41 +54,63 @@ def decode_frame(blob: Blob) -> np.ndarray:
 
 def quantise(field: np.ndarray) -> QuantisedField:
     """A float32 field [H,W,2] in 8 bits, at a scale that clips nothing."""
-    scale = float(np.float32(max(np.abs(field).max() / 127, 1 / 16)))
-    levels = np.rint(field.transpose(2, 0, 1) / scale + ZERO_LEVEL).astype(np.uint8, order="C")
-    return QuantisedField(levels, scale)
+    largest = max(field.max(), -field.min())
+    if not np.isfinite(largest):
+        raise JobError("A flow field holds values that are not finite, so it cannot be stored.")
+    scale = float(np.float32(max(largest / (ZERO_LEVEL - 1), _FINEST_PIXELS_PER_LEVEL)))
+    interleaved = cv2.convertScaleAbs(field, alpha=1 / scale, beta=ZERO_LEVEL)
+    return QuantisedField(np.stack(cv2.split(interleaved)), scale)
 
 
 def encode_field(field: np.ndarray) -> bytes:
     """A float32 field [H,W,2] as JPEG."""
     levels, scale = quantise(field)
-    jpeg = _encode(levels.reshape(-1, levels.shape[2]), 80)
+    _, height, width = levels.shape
+    step_levels = _STEP_PIXELS * min(height * width / _STEP_AREA, 1) / scale
+    jpeg = _encode(levels.reshape(2 * height, width), _quality_for(step_levels))
     return jpeg[:_SCALE_AT] + _SCALE.pack(_SCALE_OPENING, scale) + jpeg[_SCALE_AT:]
 
 
 def decode_field(blob: Blob) -> QuantisedField:
     image = _decode(blob, cv2.IMREAD_GRAYSCALE)
-    _, scale = _SCALE.unpack_from(blob, _SCALE_AT)
+    opening, scale = _SCALE.unpack_from(blob, _SCALE_AT)
+    if opening != _SCALE_OPENING:
+        raise JobError("A stored image has no scale, so it is not a flow field.")
     return QuantisedField(image.reshape(2, -1, image.shape[1]), scale)
 
 
 def decode_fields(blobs: Sequence[Blob]) -> np.ndarray:
     """One or more fields of one size, as float32 [n,H,W,2] in pixels."""
-    return np.stack(
-        [
-            (np.dstack(levels).astype(np.float32) - ZERO_LEVEL) * scale
-            for levels, scale in map(decode_field, blobs)
-        ]
-    )
+    quantised = [decode_field(blob) for blob in blobs]
+    sizes = {field.levels.shape[1:] for field in quantised}
+    if len(sizes) != 1:
+        raise ValueError(f"Fields must have one size to be stacked, not {sorted(sizes)}.")
+    fields = np.empty((len(blobs), *sizes.pop(), 2), np.float32)
+    for field, (levels, scale) in zip(fields, quantised, strict=True):
+        # The one call in OpenCV's Python that scales, shifts and converts in a single pass.
+        both = cv2.merge(list(levels))
+        cv2.addWeighted(both, scale, both, 0, -ZERO_LEVEL * scale, dst=field, dtype=cv2.CV_32F)
+    return fields
+
+
+def _quality_for(step_levels: float) -> int:
+    """The quality at which libjpeg scales its standard table to this step."""
+    percent = 100 * step_levels / _STEP_LEVELS_AT_QUALITY_50
+    return round(100 - percent / 2 if percent <= 100 else 5000 / percent)
 
 
 def _encode(image: np.ndarray, quality: int) -> bytes:
     settings = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
-    return cv2.imencode(".jpg", image, settings)[1].tobytes()
+    succeeded, jpeg = cv2.imencode(".jpg", image, settings)
+    if not succeeded:
+        raise JobError(f"An image of {image.shape[1]}x{image.shape[0]} is too large for JPEG.")
+    return jpeg.tobytes()
 
 
 def _decode(blob: Blob, mode: int) -> np.ndarray:
-    image = cv2.imdecode(np.frombuffer(blob, np.uint8), mode)
+    content = np.frombuffer(blob, np.uint8)
+    # libjpeg would fill in the missing end of an image with grey.
+    image = cv2.imdecode(content, mode) if content[-2:].tobytes() == _END_OF_IMAGE else None
     if image is None:
-        raise ValueError("These bytes are not a JPEG image.")
+        raise JobError("A stored image is not a whole JPEG.")
     return image
