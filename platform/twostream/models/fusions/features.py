@@ -39,7 +39,7 @@ class FeatureFusion(Fusion):
     def join(self, r: Tensor, f: Tensor, rgb_tokens: Tensor, flow_tokens: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def _common_width(self) -> int:
+    def common_width(self) -> int:
         if self.widths[0] != self.widths[1]:
             raise InputError(
                 f"model.fusion={self.name} adds the streams' features, which are {self.widths[0]} "
@@ -67,7 +67,7 @@ class Weighted(FeatureFusion):
     def __init__(self, config: ModelConfig, rgb: Widths, flow: Widths, classes: int) -> None:
         super().__init__(config, rgb, flow)
         self.log_weights = nn.Parameter(torch.zeros(2))
-        self.head = nn.Linear(self._common_width(), classes)
+        self.head = nn.Linear(self.common_width(), classes)
 
     def join(self, r: Tensor, f: Tensor, rgb_tokens: Tensor, flow_tokens: Tensor) -> Tensor:
         a, b = self.log_weights.softmax(0)
@@ -82,7 +82,7 @@ class Gated(FeatureFusion):
 
     def __init__(self, config: ModelConfig, rgb: Widths, flow: Widths, classes: int) -> None:
         super().__init__(config, rgb, flow)
-        width = self._common_width()
+        width = self.common_width()
         self.gate = nn.Linear(2 * width, width)
         self.head = nn.Linear(width, classes)
 
