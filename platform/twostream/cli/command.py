@@ -40,6 +40,12 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def amount(text: str) -> float:
+    if not 0 < float(text) < float("inf"):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+    return float(text)
+
+
 def table(rows: Sequence[Sequence[object]]) -> str:
     """Columns of plain text, the first flush left and the rest flush right."""
     cells = [

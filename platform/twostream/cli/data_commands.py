@@ -1,2 +1,124 @@
-def register(commands):
-    pass
+"""The commands that look at datasets, videos and stores."""
+
+from argparse import Namespace
+from dataclasses import asdict
+
+from twostream.cli.command import (
+    Commands,
+    Reply,
+    add_command,
+    add_recipe_arguments,
+    positive,
+    table,
+)
+from twostream.cli.pipeline_commands import recipe_of
+from twostream.errors import InputError
+
+_SHEET_VIDEOS = 24
+_LINES_SHOWN = 20
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "check", "report on a dataset, before any work", check)
+    add_recipe_arguments(parser)
+
+    parser = add_command(commands, "flow", "show one video's flow, or save it as .flo", flow)
+    parser.add_argument("video", metavar="VIDEO")
+    parser.add_argument("--out", "-o", help="by default NAME-flow.mp4, or the folder NAME-flow")
+    parser.add_argument("--flo", action="store_true", help="write .flo files instead of a video")
+    parser.add_argument("--method", default="tvl1")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--weights", help="for raft")
+    parser.add_argument("--short-side", type=positive, help="resize first")
+
+    parser = add_command(commands, "inspect", "describe a store and draw a contact sheet", inspect)
+    parser.add_argument("store", metavar="STORE")
+    parser.add_argument("--verify", action="store_true", help="check every shard's checksum")
+    parser.add_argument("--sheet", help="where the contact sheet goes")
+
+
+def check(arguments: Namespace) -> Reply:
+    recipe = recipe_of(arguments)
+    from twostream.datasets.check import check_dataset
+    from twostream.stages.corpus import saved_split, stored_files, with_videos
+    from twostream.stages.job import output_of
+
+    data = with_videos(recipe.data, output_of(recipe))
+    found = check_dataset(
+        data, recipe.seed, saved_split(data, recipe.seed, output_of(recipe)), stored_files(data)
+    )
+    counts = [
+        [name, *each.values()] for name, each in (found.counts | {"all": found.totals}).items()
+    ]
+    lines = [f"{found.layout}, {len(found.classes)} classes", table([["", *found.totals], *counts])]
+    for title, items in (
+        ("Listed but missing", found.missing),
+        ("Classes with no training video", found.empty_classes),
+        ("Files with the same content", [" = ".join(same) for same in found.duplicates]),
+        (
+            "Groups on both sides of a split",
+            [f"{g}: {', '.join(p)}" for g, p in found.shared_groups.items()],
+        ),
+    ):
+        lines += [f"{title}: {len(items)}", *(f"  {item}" for item in items[:_LINES_SHOWN])]
+    return Reply(asdict(found), "\n".join(lines))
+
+
+def flow(arguments: Namespace) -> Reply:
+    from twostream.datasets.files import not_found, stem
+    from twostream.recipes.recipe import Recipe
+    from twostream.storage import locate
+
+    settings = {f"flow.{key}": vars(arguments)[key] for key in ("method", "device", "weights")}
+    recipe = Recipe.build({}, settings | {"data.short_side": arguments.short_side})
+    if not (video := locate(arguments.video)).is_file():
+        raise not_found("VIDEO", video)
+    out = locate(arguments.out or f"{stem(video.name)}-flow{'' if arguments.flo else '.mp4'}")
+    if out == video:
+        raise InputError("--out names the video itself, which would be lost.")
+    from twostream.extraction.preview import write_flo_files, write_side_by_side
+    from twostream.flow.estimator import open_estimator
+
+    write = write_flo_files if arguments.flo else write_side_by_side
+    with video.local_copy() as path:
+        fields = write(path, recipe.data.frames, open_estimator(recipe.flow), out)
+    return Reply({"fields": fields, "out": str(out)}, f"Wrote {fields} fields to {out}")
+
+
+def inspect(arguments: Namespace) -> Reply:
+    from twostream.storage import locate
+    from twostream.store.reader import open_store
+    from twostream.store.summary import summarise
+    from twostream.store.upkeep import verify
+    from twostream.workspace import workspace
+
+    store = open_store(arguments.store)
+    result = summarise(store)
+    rows = [
+        [layer["name"], *(f"{layer[k]:,}" for k in ("videos", "rows", "shards", "bytes"))]
+        for layer in result["layers"]
+    ]
+    lines = [
+        f"{store.root}: {result['videos']:,} videos, {result['bytes'] / 1e6:,.1f} MB",
+        f"Frames: {store.frame_config}",
+        table([["layer", "videos", "rows", "shards", "bytes"], *rows]),
+        *("Set aside {video}: {reason}".format(**each) for each in result["failed"]),
+    ]
+    if arguments.verify:
+        result["damaged"] = [str(shard.data) for shard in verify(store)]
+        lines += [f"Damaged: {shard}" for shard in result["damaged"]]
+        if result["damaged"]:
+            return Reply(result, "\n".join([*lines, "`twostream extract` mends them."]), status=1)
+        lines.append("Every shard matches its checksum.")
+    if store.ids:
+        from twostream.report.samples import contact_sheet
+
+        videos = store.ids[:: -(-len(store.ids) // _SHEET_VIDEOS)]
+        layer = next((each for each in store.flow_layers if each.direction == "forward"), None)
+        sheet = locate(arguments.sheet or workspace() / f"sheets/{store.root.name}.png")
+        sheet.write_bytes(
+            contact_sheet(store, layer, videos, [v.replace("/", "\n", 1) for v in videos])
+        )
+        result["sheet"] = str(sheet)
+        lines.append(f"Contact sheet: {sheet}")
+    return Reply(result, "\n".join(lines))

@@ -11,7 +11,13 @@ from contextlib import contextmanager, redirect_stdout
 from typing import NoReturn
 
 import twostream
-from twostream.cli import cluster_commands, data_commands, model_commands, pipeline_commands
+from twostream.cli import (
+    cluster_commands,
+    data_commands,
+    exchange_commands,
+    model_commands,
+    pipeline_commands,
+)
 from twostream.errors import InputError, JobError, did_you_mean
 
 
@@ -27,6 +33,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
     try:
         arguments = _parse(argv)
         with _progress_on_stderr():
@@ -46,7 +53,13 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=twostream.__version__)
     parser.add_argument("--json", action="store_true", help="print the result as one JSON value")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for module in (pipeline_commands, model_commands, data_commands, cluster_commands):
+    for module in (
+        pipeline_commands,
+        model_commands,
+        data_commands,
+        exchange_commands,
+        cluster_commands,
+    ):
         module.register(commands)
     # argparse gives up on a list of words once an option has come between them.
     arguments, rest = parser.parse_known_args(argv)

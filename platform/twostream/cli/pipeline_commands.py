@@ -42,7 +42,10 @@ def register(commands: Commands) -> None:
 def recipe_of(arguments: Namespace) -> "Recipe":
     from twostream.recipes.loading import load_recipe
 
-    return load_recipe(arguments.recipe, arguments.overrides)
+    recipe = load_recipe(arguments.recipe, arguments.overrides)
+    from twostream.stages.adopt import adopt_saved_model, adopt_store
+
+    return adopt_store(adopt_saved_model(recipe))
 
 
 def extract(arguments: Namespace) -> Reply:
@@ -85,10 +88,10 @@ def sweep(arguments: Namespace) -> Reply:
 
 def evaluate(arguments: Namespace) -> Reply:
     recipe = recipe_of(arguments)
-    from twostream.stages.evaluate import adopt_saved_model, evaluate
+    from twostream.stages.evaluate import evaluate
     from twostream.stages.job import Job
 
-    with Job(adopt_saved_model(recipe)) as job:
+    with Job(recipe) as job:
         result = evaluate(job)
     measures = {
         "top-1": result["top1"],

@@ -2,7 +2,7 @@
 
 import gc
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, get_args
@@ -15,7 +15,7 @@ from twostream.datasets.listing import Listing, Part, Row
 from twostream.datasets.lists import read_lists
 from twostream.datasets.splitting import hold_out, shuffled_groups
 from twostream.errors import InputError, did_you_mean
-from twostream.storage import Location
+from twostream.storage import Entry, Location
 
 
 class Video(NamedTuple):
@@ -58,14 +58,17 @@ class Catalog:
 
 
 def load_catalog(
-    config: DataConfig, seed: int, previous: Mapping[str, str] | None = None
+    config: DataConfig,
+    seed: int,
+    previous: Mapping[str, str] | None = None,
+    known: Iterable[Entry] | None = None,
 ) -> Catalog:
     """Read and split a dataset that can be trained on.
 
     `previous` is an earlier `Catalog.assignment()` of the same dataset, seed and split settings.
     Its groups stay where they were, unless a list says otherwise.
     """
-    catalog = survey(config, seed, previous)
+    catalog = survey(config, seed, previous, known)
     if not any(catalog.parts.values()):
         raise InputError(
             f"None of the listed videos, such as {catalog.missing[0]!r}, "
@@ -89,11 +92,16 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def survey(config: DataConfig, seed: int, previous: Mapping[str, str] | None = None) -> Catalog:
+def survey(
+    config: DataConfig,
+    seed: int,
+    previous: Mapping[str, str] | None = None,
+    known: Iterable[Entry] | None = None,
+) -> Catalog:
     """`load_catalog`, even if every video of some classes is missing."""
     if config.videos is None:
         raise InputError("Set data.videos to the folder that holds the videos.")
-    files = VideoFiles(config.videos)
+    files = VideoFiles(config.videos, known)
     listing = _read_layout(config, files)
     classes = _classes(listing)
     labels = {name: label for label, name in enumerate(classes)}

@@ -10,7 +10,7 @@ from functools import partial
 from twostream.datasets.catalog import Catalog, Video, survey
 from twostream.datasets.config import DataConfig
 from twostream.datasets.listing import Part
-from twostream.storage import Location
+from twostream.storage import Entry, Location
 
 _GLANCE_BYTES = 2**16
 _READ_BYTES = 2**23
@@ -30,9 +30,12 @@ class DatasetCheck:
 
 
 def check_dataset(
-    config: DataConfig, seed: int, previous: Mapping[str, str] | None = None
+    config: DataConfig,
+    seed: int,
+    previous: Mapping[str, str] | None = None,
+    known: Iterable[Entry] | None = None,
 ) -> DatasetCheck:
-    catalog = survey(config, seed, previous)
+    catalog = survey(config, seed, previous, known)
     counts = {part: Counter(v.label for v in videos) for part, videos in catalog.parts.items()}
     return DatasetCheck(
         layout=catalog.layout,
@@ -44,7 +47,7 @@ def check_dataset(
         },
         missing=catalog.missing,
         empty_classes=catalog.empty_classes,
-        duplicates=_duplicates(catalog),
+        duplicates=_duplicates(catalog) if known is None else (),
         shared_groups=_shared_groups(catalog),
     )
 

@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 
@@ -48,13 +49,16 @@ def not_found(key: str, location: Location) -> InputError:
 class VideoFiles:
     """One walk of the root. Entries of lists are looked up here and never opened by name."""
 
-    def __init__(self, uri: str) -> None:
+    def __init__(self, uri: str, known: Iterable[Entry] | None = None) -> None:
+        """`known` stands for the walk, where the root is a store of videos that are elsewhere."""
         self.root = locate(uri)
         if not self.root.is_folder():
             if self.root.is_file():
                 raise InputError(f"data.videos must be a folder, but {uri!r} is a file.")
             raise not_found("data.videos", self.root)
-        self.entries: dict[str, Entry] = {entry.path: entry for entry in self.root.walk()}
+        self.entries: dict[str, Entry] = {
+            entry.path: entry for entry in (self.root.walk() if known is None else known)
+        }
         # The root's links are resolved, while a list spells it as its author does.
         self._prefixes = (f"{self.root}/", f"{os.path.abspath(uri)}/")  # noqa: PTH100
 

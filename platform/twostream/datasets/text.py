@@ -19,7 +19,7 @@ class ListFile:
     lines: list[str]  # each with its line end
 
     @classmethod
-    def read(cls, location: Location) -> "ListFile":
+    def read(cls, location: Location, max_line_characters: int = MAX_LINE_CHARACTERS) -> "ListFile":
         name = location.name
         if location.size() > MAX_LIST_BYTES:
             raise InputError(f"{name} is over the limit of {MAX_LIST_BYTES // 2**20} MiB a list.")
@@ -35,8 +35,8 @@ class ListFile:
         # One spelling of each accent, so that a class or a group cannot fall in two.
         file = cls(name, io.StringIO(normalize("NFC", text), newline=None).readlines())
         for number, content in enumerate(file.lines, 1):
-            if len(content) > MAX_LINE_CHARACTERS:
-                raise file.error(number, f"over the limit of {MAX_LINE_CHARACTERS:,} characters")
+            if len(content) > max_line_characters:
+                raise file.error(number, f"over the limit of {max_line_characters:,} characters")
         return file
 
     def filled_lines(self) -> Iterator[tuple[int, str]]:

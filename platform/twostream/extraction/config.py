@@ -1,6 +1,16 @@
 from pydantic import Field
 
 from twostream.config import Config
+from twostream.flow.config import FlowConfig
+
+
+class StoredFlowConfig(FlowConfig):
+    """Imported flow is a layer of its own. Its `method` stands in for it when a model predicts."""
+
+    imported: bool = False
+
+    def identity(self) -> dict[str, str | int]:
+        return super().identity() | ({"imported": True} if self.imported else {})
 
 
 class ExtractConfig(Config):

@@ -8,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
+import cv2
 import numpy as np
 import torch
 
@@ -15,6 +16,7 @@ from twostream.errors import InputError
 from twostream.extraction.fields import require_two_frames
 from twostream.flow.estimator import Estimator, open_estimator
 from twostream.inference.computed_clip import computed_clip
+from twostream.inference.explain import explain
 from twostream.inference.scoring import score_clip
 from twostream.models.saved import read_model
 from twostream.sampling.clip import Clip
@@ -51,6 +53,8 @@ class Predictor:
     def __init__(self, folder: Location, device: str | None = None) -> None:
         self.folder = folder
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        if self.device.type == "cuda" and not torch.cuda.is_available():
+            raise InputError("The device is cuda, but torch finds no GPU here.")
         self.model, self.card = read_model(folder)
         self.views = fixed_views(self.card.views, self.card.model.snippets_per_view)
         to_device(self.model, self.device)
@@ -81,6 +85,11 @@ class Predictor:
                 opinion = self._opinion(score_clip(self.model, clip, self.views), top)
                 moments.append(Moment(start_seconds=start / fps, end_seconds=stop / fps, **opinion))
             return moments
+
+    def explain(self, video: VideoPath, label: str) -> bytes:
+        """A PNG of where each stream sees evidence for a class."""
+        picture = explain(self.model, self.clip(video), self.views, self.classes.index(label))
+        return cv2.imencode(".png", picture[..., ::-1])[1].tobytes()
 
     def clip(self, video: VideoPath) -> Clip:
         """What a store would hold of the video, as far as the model's views look."""

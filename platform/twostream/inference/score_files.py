@@ -1,5 +1,6 @@
 """A table of class scores by video: ours as Parquet, another program's as CSV too."""
 
+import csv
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,8 +11,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from twostream.datasets.catalog import Video
+from twostream.datasets.text import ListFile
 from twostream.errors import InputError
 from twostream.storage import Location
+
+SCORE_PREFIX = "score:"  # so that a class may be called "label"
+_MOST_CHARACTERS_A_ROW = 130_000
 
 
 @dataclass(frozen=True)
@@ -47,9 +52,6 @@ class Scores:
             labels=labels,
             groups=groups,
         )
-
-
-SCORE_PREFIX = "score:"  # so that a class may be called "label"
 
 
 def write_scores(file: Location, scores: Scores) -> None:
@@ -88,8 +90,8 @@ def read_scores(file: Location) -> Scores:
         values = np.stack([table.column(at).cast(pa.float64()).to_numpy() for at in scored], axis=1)
     except pa.ArrowException as error:
         raise InputError(f"{file} has a score that is not a number: {error}.") from None
-    if np.isnan(values).any():
-        raise InputError(f"{file} lacks a score for {videos[np.isnan(values).any(1).argmax()]!r}.")
+    if (unusable := ~np.isfinite(values).all(1)).any():
+        raise InputError(f"{file} lacks a finite score for {videos[unusable.argmax()]!r}.")
     labels = groups = None
     if "label" in columns:
         place = {name: at for at, name in enumerate(classes)}
@@ -103,10 +105,27 @@ def read_scores(file: Location) -> Scores:
 
 
 def _read_table(file: Location) -> pa.Table:
-    try:
-        return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read()
-    except pa.ArrowInvalid:
-        raise InputError(f"{file} is not a Parquet file.") from None
+    if file.name.lower().endswith(".parquet"):
+        try:
+            return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read()
+        except pa.ArrowInvalid:
+            raise InputError(f"{file} is not a Parquet file.") from None
+    text = ListFile.read(file, max_line_characters=_MOST_CHARACTERS_A_ROW)
+    delimiter = max(",;\t", key=next(text.filled_lines())[1].count)
+    rows: list[list[str]] = []
+    for number, line in text.filled_lines():
+        cells = [
+            cell.strip()
+            for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        ]
+        if rows and any(cells) and len(cells) != len(rows[0]):
+            raise text.error(
+                number,
+                f"{len(cells)} cells, where the header (the first line) has {len(rows[0])}",
+            )
+        rows += [cells] * any(cells)
+    columns = list(zip(*rows, strict=True))
+    return pa.table([pa.array(c[1:], pa.string()) for c in columns], [c[0] for c in columns])
 
 
 def _places(own: Sequence[str], wanted: Sequence[str], kind: str, name: str) -> np.ndarray:

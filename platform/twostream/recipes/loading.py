@@ -31,7 +31,7 @@ def load_recipe(name: str, arguments: Sequence[str] = ()) -> Recipe:
     given = _parse(file.read_bytes(), name)
     if not isinstance(given, dict):
         raise InputError(f"{name} is not a recipe: it should hold keys such as `data:`.")
-    recipe = Recipe.build({"name": Path(file.name).stem} | given, _overrides(arguments))
+    recipe = Recipe.build({"name": Path(file.name).stem} | given, parse_overrides(arguments))
     _check_what_it_will_try(recipe)
     return recipe
 
@@ -46,7 +46,7 @@ def _find(name: str) -> Location:
     return locate(name)
 
 
-def _overrides(arguments: Sequence[str]) -> Params:
+def parse_overrides(arguments: Sequence[str]) -> Params:
     overrides: Params = {}
     for argument in arguments:
         key, equals, text = argument.partition("=")
@@ -76,6 +76,10 @@ def _parse(text: bytes | str, where: str) -> Any:
     try:
         _check_shape(yaml.compose(text, yaml.SafeLoader), where)
         return yaml.safe_load(text)
+    except InputError:
+        raise
+    except ValueError as error:  # such as a date that does not exist
+        raise InputError(f"{where} has a value that YAML cannot read: {error}.") from None
     except RecursionError:
         raise InputError(f"{where} is nested more than {MAX_DEPTH} deep.") from None
     except yaml.MarkedYAMLError as error:

@@ -9,8 +9,7 @@ from pydantic import Field, ValidationError, model_validator
 from twostream.config import Config
 from twostream.datasets.config import DataConfig
 from twostream.errors import InputError
-from twostream.extraction.config import ExtractConfig
-from twostream.flow.config import FlowConfig
+from twostream.extraction.config import ExtractConfig, StoredFlowConfig
 from twostream.inference.config import EvaluateConfig
 from twostream.models.config import ModelConfig
 from twostream.recipes.mistakes import describe
@@ -26,7 +25,7 @@ class Recipe(Config):
     store: str | None = Field(None, min_length=1)
     output: str | None = Field(None, min_length=1)
     data: DataConfig = DataConfig()
-    flow: FlowConfig = FlowConfig()
+    flow: StoredFlowConfig = StoredFlowConfig()
     extract: ExtractConfig = ExtractConfig()
     model: ModelConfig = ModelConfig()
     train: TrainConfig = TrainConfig()

@@ -42,5 +42,6 @@ class StudyConfig(Config):
     """Variants x seeds x splits. A variant is a set of overrides."""
 
     variants: dict[str, Params] = Field(default_factory=dict)
+    measure: Literal["rgb", "flow", "fused"] = "fused"  # a variant without flow counts with RGB
     seeds: tuple[int, ...] = Field((0, 1, 2), min_length=1)
     splits: tuple[int, ...] | None = None  # unset, the recipe's own

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from twostream.config import fingerprint
 from twostream.datasets.catalog import Catalog, Video, load_catalog
 from twostream.datasets.config import DataConfig
-from twostream.storage import Location, locate
+from twostream.storage import Entry, Location, locate
+from twostream.store.layers import FRAMES
+from twostream.store.reader import Store, is_store
 from twostream.workspace import workspace
 
 
@@ -23,16 +25,29 @@ class Corpus:
 def open_corpus(config: DataConfig, store: str | None, seed: int, output: Location) -> Corpus:
     """The split is saved under `output`, so that adding videos never moves the others."""
     config = with_videos(config, output)
-    file = split_file(config, seed, output)
-    earlier = file.read_json() if file.is_file() else {}
-    catalog = load_catalog(config, seed, earlier)
+    earlier = saved_split(config, seed, output)
+    catalog = load_catalog(config, seed, earlier, stored_files(config))
     if (assignment := earlier | catalog.assignment()) != earlier:
-        file.write_json(assignment)
+        _split_file(config, seed, output).write_json(assignment)
     default = workspace() / "stores" / fingerprint(str(catalog.root), config.frames)
     return Corpus(config, catalog, locate(store or default))
 
 
-def split_file(config: DataConfig, seed: int, output: Location) -> Location:
+def saved_split(config: DataConfig, seed: int, output: Location) -> dict[str, str]:
+    file = _split_file(config, seed, output)
+    return file.read_json() if file.is_file() else {}
+
+
+def stored_files(config: DataConfig) -> list[Entry] | None:
+    """If `data.videos` names a store, the files that it was made from."""
+    if not (config.videos and is_store(locate(config.videos))):
+        return None
+    store = Store(locate(config.videos))
+    newest = map(store.index(FRAMES).newest, (*store.ids, *store.failures))
+    return [Entry(s.video, *map(int, s.source.split("-", 1))) for s in newest if s]
+
+
+def _split_file(config: DataConfig, seed: int, output: Location) -> Location:
     places = [str(locate(uri)) for uri in (config.videos, config.splits) if uri]
     shares = config.validation_fraction, config.test_fraction, config.test_group
     return output / f"splits/{fingerprint(places, config.split, shares, seed)}.json"

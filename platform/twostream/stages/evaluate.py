@@ -13,7 +13,6 @@ from twostream.errors import InputError
 from twostream.inference.config import EvaluateConfig
 from twostream.inference.score_files import Scores, write_scores
 from twostream.models.card import WEIGHTS_FILE, ModelCard, read_card
-from twostream.recipes.recipe import Recipe
 from twostream.stages.extract import Extracted, extract
 from twostream.stages.job import Job
 from twostream.stages.parts import Part, complete, plan_parts
@@ -28,20 +27,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 STREAMS = ("rgb", "flow", "fused")
-
-
-def adopt_saved_model(recipe: Recipe) -> Recipe:
-    """With `evaluate.model`, the videos must be prepared as that model's were."""
-    if recipe.evaluate.model is None:
-        return recipe
-    folder = locate_model(recipe.evaluate.model, recipe.tracking)
-    card = read_card(folder)
-    settings = {f"data.{key}": value for key, value in card.frames}
-    if flow := card.flow_config(folder):
-        settings |= {"flow.method": flow.method, "flow.weights": flow.weights}
-    return recipe.override(
-        settings | {"model": card.model.model_dump(), "evaluate.model": str(folder)}
-    )
 
 
 def evaluate(job: Job) -> dict[str, Any]:
@@ -81,6 +66,11 @@ def _check_saved_model(job: Job, card: ModelCard) -> None:
         odd = sorted(set(card.classes) ^ set(catalog.classes))
         how = f"{odd[0]!r} is in only one of them" if odd else "they are in another order"
         raise InputError(f"The saved model's classes are not this dataset's: {how}.")
+    own = job.recipe.flow.identity()
+    if card.flow_identity and card.flow_identity != own:
+        raise InputError(
+            f"The saved model was trained on the flow {card.flow_identity}, not {own}."
+        )
     card.refuse_trained_groups({video.group for video in catalog.test})
 
 

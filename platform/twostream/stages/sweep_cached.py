@@ -25,7 +25,7 @@ from twostream.training.feature_cache import FeatureCache
 from twostream.training.fit_fusion import blank_fusion, fit_on_validation, train_head
 
 _TOP_KS = range(1, 6)
-_BASELINES: dict[str, Params] = {
+BASELINES: dict[str, Params] = {
     "rgb-alone": {"model.fusion": "late", "model.rgb_weight": 1.0, "model.combine": "logits"},
     "flow-alone": {"model.fusion": "late", "model.rgb_weight": 0.0, "model.combine": "logits"},
     "average": {"model.fusion": "mean", "model.rgb_weight": 0.5, "model.combine": "probabilities"},
@@ -33,7 +33,7 @@ _BASELINES: dict[str, Params] = {
 
 
 @dataclass(frozen=True)
-class _Candidates:
+class Candidates:
     recipe: Recipe
     files: CacheFiles
     groups: Sequence[str]  # of the validation videos
@@ -75,7 +75,7 @@ def search(job: Job, trained: Trained, folder: Location, tell: Callable[[Outcome
     proposer = Proposer(recipe.search_space(), recipe.seed)
     files = _cache(job, trained, proposer.fusions)
     groups = [video.group for video in usable.validation]
-    candidates = _Candidates(recipe.without_secrets(), files, groups, folder)
+    candidates = Candidates(recipe.without_secrets(), files, groups, folder)
 
     for stream in ("rgb", "flow"):
         values = _open(tuple(files.validation)).logits(stream).mean(1).log_softmax(-1).numpy()
@@ -83,7 +83,7 @@ def search(job: Job, trained: Trained, folder: Location, tell: Callable[[Outcome
             folder / f"validation/{stream}.parquet",
             Scores.of(usable.validation, usable.classes, values),
         )
-    for name, params in _BASELINES.items():
+    for name, params in BASELINES.items():
         if not outcome_file(folder, name).is_file():
             outcome = candidates.fit(name, params)
             outcome_file(folder, name).write_json(outcome)

@@ -29,12 +29,16 @@ def open_store(uri: str | os.PathLike[str] | Location) -> "Store":
     return Store(locate(uri))
 
 
+def is_store(root: Location) -> bool:
+    return (root / "store.json").is_file()
+
+
 class Store:
     """Frames and flow by video id. A video of N frames has N-1 fields."""
 
     def __init__(self, root: Location, cache_shards: bool = False) -> None:
         """`cache_shards` keeps remote shards on the local disk, for reading them many times."""
-        if not (root / "store.json").is_file():
+        if not is_store(root):
             raise InputError(f"There is no store at {root}; `twostream extract` makes one.")
         about = (root / "store.json").read_json()
         if about["format"] > FORMAT:
@@ -112,6 +116,14 @@ class Store:
                 f"or a layer name that picks one (the store has: {names})."
             )
         return matches[0]
+
+    def require_frames(self, wanted: FrameConfig) -> None:
+        for key, stored in self.frame_config:
+            if getattr(wanted, key) != stored:
+                raise InputError(
+                    f"The store at {self.root} was made with data.{key}={stored}, "
+                    f"not {getattr(wanted, key)}; use its setting, or another store."
+                )
 
     def index(self, layer: Layer) -> LayerIndex:
         name = layer.name

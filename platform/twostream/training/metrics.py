@@ -51,14 +51,17 @@ class Interval(NamedTuple):
         return "better" if self.mean > 0 else "worse"
 
 
-def paired_interval(differences: np.ndarray, groups: Sequence[str]) -> Interval:
+def paired_interval(
+    differences: np.ndarray, groups: Sequence[str], weights: np.ndarray | None = None
+) -> Interval:
     """The mean of per-video differences, with a 95% bootstrap interval.
 
     Whole groups are resampled, since clips of one recording are right or wrong together.
     """
+    weights = np.ones(len(differences)) if weights is None else weights
     _, group_of = np.unique(groups, return_inverse=True)
-    sums, counts = np.bincount(group_of, differences), np.bincount(group_of)
+    sums, counts = np.bincount(group_of, differences * weights), np.bincount(group_of, weights)
     rng = np.random.default_rng(0)
     draws = (rng.integers(len(sums), size=len(sums)) for _ in range(_RESAMPLES))
     low, high = np.quantile([sums[d].sum() / counts[d].sum() for d in draws], [0.025, 0.975])
-    return Interval(float(differences.mean()), float(low), float(high))
+    return Interval(float(sums.sum() / counts.sum()), float(low), float(high))

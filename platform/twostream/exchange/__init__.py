@@ -1,0 +1,1 @@
+"""Data to and from the tools that people already use."""

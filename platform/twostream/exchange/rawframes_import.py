@@ -1,0 +1,144 @@
+"""An existing tree of frames and flow becomes a store, with no flow computed again."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+from twostream.errors import InputError
+from twostream.exchange.rawframes import to_pixels
+from twostream.exchange.rawframes_tree import Folder, Series, frame_count, scan
+from twostream.flow.config import FlowConfig
+from twostream.storage import Location
+from twostream.store import codec
+from twostream.store.layers import FRAMES, Layer
+from twostream.store.reader import Store
+from twostream.store.shard import SEGMENT_FRAMES, Segment, write_shard
+from twostream.store.upkeep import prepare_store
+from twostream.video.config import FrameConfig
+from twostream.video.errors import VideoError
+
+log = logging.getLogger(__name__)
+
+_VIDEOS_A_SHARD = 32
+_SIZE_SAMPLE = 50
+
+
+@dataclass(frozen=True)
+class Importer:
+    tree: Location
+    flow: FlowConfig  # the method that stands for the tree's when a model predicts
+    bound: float
+    extension: str  # ids get it, so that lists of video files fit them
+
+    def into(self, root: Location) -> dict[str, Any]:
+        folders = scan(self.tree)
+        has_flow = any("x" in folder.series for folder in folders.values())
+        layer = Layer.of_flow(dict(self.flow.identity())) if has_flow else None
+        layers = [FRAMES, layer] if layer else [FRAMES]
+        store = prepare_store(root, FrameConfig(short_side=self._short_side(folders)), layers)
+        self._record_bound(root, layer)
+
+        def is_there(name: str) -> bool:
+            newest = store.index(FRAMES).newest(name + self.extension)
+            is_whole = all(store.holds(each, name + self.extension) for each in layers)
+            return bool(
+                newest and newest.source == folders[name].source and (is_whole or newest.error)
+            )
+
+        todo = [(name, folders[name]) for name in sorted(folders) if not is_there(name)]
+        shards = [todo[at : at + _VIDEOS_A_SHARD] for at in range(0, len(todo), _VIDEOS_A_SHARD)]
+        cv2.setNumThreads(1)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            for done, _ in enumerate(
+                pool.map(lambda part: self._write(root, layers, part), shards), 1
+            ):
+                log.info(
+                    "import: %d of %d videos", min(done * _VIDEOS_A_SHARD, len(todo)), len(todo)
+                )
+        store = Store(root)
+        failed = [{"video": video, "reason": why} for video, why in store.failures.items()]
+        return {"store": str(root), "videos": len(store.ids), "failed": failed}
+
+    def _record_bound(self, root: Location, layer: Layer | None) -> None:
+        if layer is None:
+            return
+        file = root / layer.name / "import.json"
+        if not file.is_file():
+            file.write_json({"bound": self.bound})
+        elif (earlier := file.read_json()["bound"]) != self.bound:
+            raise InputError(f"{root} was imported with --bound {earlier:g}; use a new store.")
+
+    def _short_side(self, folders: dict[str, Folder]) -> int | None:
+        """The size that the tree was resized to, if it looks resized."""
+        names = sorted(name for name in folders if "img" in folders[name].series)
+        sides = set()
+        for name in names[:: max(len(names) // _SIZE_SAMPLE, 1)]:
+            with suppress(VideoError):
+                sides.add(min(self._image(name, folders[name].series["img"], 0)[1].shape))
+        return sides.pop() if len(sides) == 1 else None
+
+    def _write(
+        self, root: Location, layers: Sequence[Layer], part: Sequence[tuple[str, Folder]]
+    ) -> None:
+        with ExitStack() as stack:
+            writers = [stack.enter_context(write_shard(root / layer.name)) for layer in layers]
+            for name, folder in part:
+                whole = Segment(name + self.extension, folder.source, time.time_ns())
+                try:
+                    for segment, *rows in self._segments(name, folder, whole, len(layers) > 1):
+                        for writer, jpegs in zip(writers, rows, strict=False):
+                            writer.add(segment, jpegs)
+                except VideoError as error:
+                    writers[0].add(whole._replace(error=str(error)))
+
+    def _segments(
+        self, name: str, folder: Folder, whole: Segment, with_flow: bool
+    ) -> Iterator[tuple[Segment, list[bytes], list[bytes]]]:
+        count, frames = frame_count(folder, with_flow), folder.series["img"]
+        height, width = self._image(name, frames, 0)[1].shape
+        for start in range(0, count, SEGMENT_FRAMES):
+            stop = min(start + SEGMENT_FRAMES, count)
+            jpegs = []
+            for position in range(start, stop):
+                jpeg, picture = self._image(name, frames, position)
+                if picture.shape != (height, width):
+                    raise VideoError(f"{frames.name(position)} is not the size of the first frame.")
+                jpegs.append(jpeg)  # as it is: another round of JPEG would only lose
+            pairs = range(start, min(stop, count - 1)) if with_flow else ()
+            fields = [
+                codec.encode_field(self._field(name, folder, at, width, height)) for at in pairs
+            ]
+            yield (
+                whole._replace(start=start, last=stop == count, width=width, height=height),
+                jpegs,
+                fields,
+            )
+
+    def _field(
+        self, name: str, folder: Folder, position: int, width: int, height: int
+    ) -> np.ndarray:
+        """In the frames' size and pixels, even if the tree's flow was computed at another."""
+        components = []
+        for axis, length, along in (("x", width, 1), ("y", height, 0)):
+            pixels = to_pixels(self._image(name, folder.series[axis], position)[1], self.bound)
+            components.append(cv2.resize(pixels, (width, height)) * (length / pixels.shape[along]))
+        return np.dstack(components)
+
+    def _image(self, name: str, series: Series, position: int) -> tuple[bytes, np.ndarray]:
+        """The file, and its grey picture."""
+        jpeg = (self.tree / name / series.name(position)).read_bytes()
+        is_whole = jpeg.startswith(b"\xff\xd8") and b"\xff\xd9" in jpeg[-64:]
+        picture = (
+            cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE) if is_whole else None
+        )
+        if picture is None:
+            raise VideoError(f"{series.name(position)} is not a whole JPEG file.")
+        return jpeg, picture

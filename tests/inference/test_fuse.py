@@ -1,0 +1,67 @@
+"""Score files are joined by video and class, never by position."""
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from twostream.inference.score_files import Scores, write_scores
+from twostream.storage import locate
+
+
+@pytest.fixture
+def ours(tmp_path):
+    values = np.log([[0.6, 0.3, 0.1], [0.2, 0.5, 0.3]])
+    write_scores(
+        locate(tmp_path / "ours.parquet"),
+        Scores(["a.avi", "b.avi"], ["x", "y", "z"], values, np.array([0, 2])),
+    )
+    return tmp_path / "ours.parquet"
+
+
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        "video,z,x,y\nb.avi,0.9,0.05,0.05\na.avi,0.2,0.4,0.4\n",
+        "\ufeffVideo; y; Label; z; x\r\n\r\na.avi;0.4;x;0.2;0.4\r\nb.avi;0.05;z;0.9;0.05\r\n;;;;\r\n",
+    ],
+)
+def test_rows_and_columns_may_come_in_any_order(twostream, ours, tmp_path, theirs):
+    (tmp_path / "theirs.csv").write_text(theirs, newline="")
+    options = ("--weights", 1, 3, "--combine", "probabilities", "--out", tmp_path / "fused.parquet")
+    result = twostream("fuse", ours, tmp_path / "theirs.csv", *options, "--json").json
+    fused = np.exp(pq.read_table(tmp_path / "fused.parquet").to_pandas().filter(like="score:"))
+    np.testing.assert_allclose(fused, [[0.45, 0.375, 0.175], [0.0875, 0.1625, 0.75]])
+    assert (result["sources"][0]["top1"], result["fused"]["top1"]) == (0.5, 1)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "message"),
+    [
+        ("video,x,y,z\na.avi,1,2,3\n", "no scores for the video 'b.avi'"),
+        ("video,x,y,z\na.avi,1,2,3\nb.avi,1,2,3\na.avi,1,2,3\n", "'a.avi' more than once"),
+        (
+            "video,x,y,z\na.avi,1,2,3\nb.avi,1,2,3\nc.avi,1,2,3\n",
+            "'c.avi', which the first file lacks",
+        ),
+        ("video,x,y,w\na.avi,1,2,3\nb.avi,1,2,3\n", "no scores for the class 'z'"),
+        ("video;x;y;z\na.avi;1,5;2;3\nb.avi;1;2;3\n", "'1,5'"),
+        ("video,x,y,z\na.avi,1,2,inf\nb.avi,1,2,3\n", "'a.avi'"),
+        ("video,label,x,y,z\na.avi,y,1,2,3\nb.avi,z,1,2,3\n", "'a.avi' different labels"),
+    ],
+)
+def test_a_mismatch_is_an_error(twostream, ours, tmp_path, theirs, message):
+    (tmp_path / "theirs.csv").write_text(theirs)
+    ended = twostream("fuse", ours, tmp_path / "theirs.csv")
+    assert ended.status == 2 and message in ended.stderr
+
+
+def test_fitted_weights_find_the_useful_file_on_other_videos(twostream, tmp_path):
+    rng, labels = np.random.default_rng(0), np.arange(300) % 3
+    for part in ("test", "val"):
+        for name, signal in (("good", 2), ("noise", 0)):
+            values = rng.normal(size=(300, 3)) + signal * np.eye(3)[labels]
+            scores = Scores([f"{part}{at}" for at in range(300)], ["x", "y", "z"], values, labels)
+            write_scores(locate(tmp_path / f"{part}-{name}.parquet"), scores)
+    test, val = (sorted(tmp_path.glob(f"{part}-*")) for part in ("test", "val"))
+    assert twostream("fuse", *test, "--fit", *val, "--json").json["weights"][0] > 0.9
+    assert "needs other videos" in twostream("fuse", *test, "--fit", *test).stderr

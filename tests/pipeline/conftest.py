@@ -1,0 +1,77 @@
+"""One small run on real Ray and MLflow, which these tests share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import yaml
+
+from twostream.datasets.config import SquaresConfig
+from twostream.datasets.squares import generate_squares
+from twostream.storage import locate
+
+ODD_NAME = "up/-a_(1)_[x]&y;#!+%20 é.b.MP4"
+ODD_CLASSES = {"red": "=1+1", "green": "<b>x</b>"}
+
+
+@dataclass
+class Experiment:
+    folder: Path
+    twostream: object
+
+    def __call__(self, command, *arguments):
+        return self.twostream(command, self.folder / "small.yaml", *arguments, "--json")
+
+    @property
+    def tracking_uri(self):
+        return f"sqlite:///{self.folder}/mlflow.db"
+
+    def runs(self):
+        from mlflow import MlflowClient
+
+        client = MlflowClient(self.tracking_uri)
+        experiment = client.get_experiment_by_name("twostream").experiment_id
+        return client, client.search_runs([experiment], order_by=["start_time"])
+
+    @property
+    def rows(self):
+        return [line.split(",") for line in (self.folder / "list.csv").read_text().splitlines()[1:]]
+
+
+@pytest.fixture(scope="package")
+def experiment(tmp_path_factory, twostream):
+    """Squares, with an oddly named video, oddly named classes and a test video that is broken."""
+    folder = tmp_path_factory.mktemp("experiment")
+    videos = folder / "videos"
+    generate_squares(SquaresConfig(train_clips=30, test_clips=5), locate(videos))
+    rows = [line.split(",")[:3] for line in (videos / "splits.csv").read_text().splitlines()[1:]]
+    odd = next(row for row in rows if row[1:] == ["up", "test"])
+    (videos / odd[0]).rename(videos / ODD_NAME)
+    odd[0] = ODD_NAME
+    (videos / "up/broken.avi").write_text("not a video")
+    rows.append(["up/broken.avi", "up", "test"])
+    lines = [f"{path},{ODD_CLASSES.get(label, label)},{part}\n" for path, label, part in rows]
+    (folder / "list.csv").write_text("".join(["path,label,split\n", *lines]))
+
+    stream = {"backbone": "test_resnet", "weights": "scratch", "size": 32}
+    recipe = {
+        "store": str(folder / "store"),
+        "output": str(folder / "output"),
+        "tracking": {"uri": f"sqlite:///{folder}/mlflow.db"},
+        "data": {"videos": str(videos), "splits": str(folder / "list.csv"), "short_side": None},
+        "model": {"rgb": stream, "flow": stream | {"unit": 1, "subtract_mean": False}, "width": 16},
+        "train": {
+            **{"epochs": 8, "min_epoch_samples": 384, "lr": 0.005, "precision": "float32"},
+            **{"cpus_per_worker": 1, "augment": {"flip": False, "scale": [1, 1]}},
+            "validation": {"positions": 1, "scale": 1},
+        },
+        "sweep": {"trials": 5, "views": 1},
+        "evaluate": {"positions": 2, "scale": 1},
+    }
+    (folder / "small.yaml").write_text(yaml.safe_dump(recipe))
+    return Experiment(folder, twostream)
+
+
+@pytest.fixture(scope="package")
+def result(experiment):
+    return experiment("run", "train.workers=2").json

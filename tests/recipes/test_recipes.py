@@ -1,0 +1,129 @@
+"""Recipes are read as people write them, and a mistake gets one sentence."""
+
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from twostream.errors import InputError
+from twostream.recipes.loading import load_recipe, shipped_recipes
+
+
+@pytest.mark.parametrize("name", shipped_recipes())
+def test_shipped_recipes_load_and_open_with_their_command(name):
+    assert load_recipe(name).name == name
+    assert f" {name}" in shipped_recipes()[name].read_text().splitlines()[0]
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("train.epoch=3", "no key 'train.epoch'; did you mean 'train.epochs'?"),
+        ("trian.epochs=3", "did you mean 'train'?"),
+        ("train.flow.lrr=1", "did you mean 'train.flow.lr'?"),
+        ("epochs=3", "did you mean 'train.epochs'?"),
+        ("model.fusion=gate", "model.fusion cannot be 'gate'; did you mean 'gated'?"),
+        ("flow.method=xyz", "use tvl1, tvl1-fine"),
+        ("train.epochs=0", "train.epochs cannot be '0'"),
+        ("train.lr=nan", "train.lr cannot be 'nan'"),
+        ("train.workers=many", "train.workers cannot be 'many'"),
+        ("model=3", "model is a section"),
+        ("seed", "should be key=value"),
+        ("sweep.space={model.dropuot: [0.1]}", "model.dropuot"),
+        ("sweep.space={model.dropout: {low: 0, high: 2}}", "model.dropout cannot be 2"),
+        ("sweep.space={train.flow.lr: [0.1]}", "set sweep.mode=end_to_end"),
+        ("study.variants={a: {model.fusoin: late}}", "did you mean 'model.fusion'?"),
+    ],
+)
+def test_a_mistake_exits_2_with_one_sentence(twostream, argument, message):
+    ended = twostream("run", "hybrid", argument, "--json")
+    assert (ended.status, ended.stdout, ended.stderr.count("\n")) == (2, "", 1)
+    assert message in ended.stderr
+
+
+def test_mistaken_names_and_folders_are_named(twostream, tmp_path):
+    for folder in ("videos/run", "videos/walk"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "videos/run/a.mp4").touch()
+    for arguments, message in [
+        (["run", "quickstar"], "did you mean 'quickstart'?"),
+        (["rnu", "quickstart"], "did you mean 'run'?"),
+        (["run", "hybrid"], "Set data.videos"),
+        (["run", "hybrid", f"data.videos={tmp_path}/video"], "did you mean 'videos'?"),
+        (["run", "hybrid", f"data.videos={tmp_path}/videos"], "'walk'"),
+        (["predict", tmp_path, tmp_path / "videos/run/a.mp4"], "no saved model"),
+    ]:
+        ended = twostream(*arguments)
+        assert (ended.status, ended.stderr.count("\n")) == (2, 1), ended.stderr
+        assert message in ended.stderr
+
+
+def test_help_and_recipe_mistakes_import_nothing_heavy():
+    program = (
+        "import sys; from twostream.cli import main; main(['run', 'hybrid', 'seed=x']);"
+        "print(sorted({'numpy', 'torch', 'ray', 'mlflow', 'cv2', 'av'} & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+def test_values_are_read_by_their_keys_type(tmp_path):
+    (tmp_path / "mine.yaml").write_bytes(
+        b"\xef\xbb\xbftrain:\r\n  lr: 1e-3\r\n  rgb: {lr: 2e-5}\r\n"
+    )
+    recipe = load_recipe(
+        str(tmp_path / "mine.yaml"), ["data.videos=007", "output=a: b #c", "model.flow=null"]
+    )
+    assert (recipe.train.flow.lr, recipe.train.rgb.lr) == (0.001, 0.00002)
+    assert (recipe.data.videos, recipe.output, recipe.model.flow) == ("007", "a: b #c", None)
+
+
+def test_train_epochs_sets_both_streams_and_later_arguments_win():
+    train = load_recipe("hybrid", ["train.epochs=3", "train.flow.epochs=5"]).train
+    assert (train.rgb.epochs, train.flow.epochs, train.rgb.lr) == (3, 5, 1e-4)
+
+
+def test_a_password_is_in_no_saved_form():
+    recipe = load_recipe("hybrid", ["tracking.uri=postgresql://me:hunter2@db/mlflow"])
+    assert "hunter2" in recipe.override({"seed": 1}).tracking.resolved_uri
+    assert "hunter2" not in f"{recipe.flat()}{recipe.model_dump_json()}{recipe.without_secrets()}"
+
+
+BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
+    f"{new}: &{new} [{', '.join([f'*{old}'] * 9)}]\n"
+    for old, new in zip("abcdefgh", "bcdefghi", strict=True)
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed: 1\nseed: 2", "repeated or malformed key at line 2"),
+        ("data:\n\tvideos: a", "line 2"),
+        ("", "not a recipe"),
+        ("a: " + "[" * 5000 + "]" * 5000, "nested more than 20"),
+        ("a: &a [*a]", "nested more than 20"),
+        (BOMB, "more than 20,000 values"),
+        ("#" * 300_000, "larger than 256 KiB"),
+        ("seed: !!python/name:os.getpid", "not valid YAML"),
+    ],
+    ids=range(8),
+)
+def test_malformed_and_outsized_files_are_refused(tmp_path, text, message):
+    (tmp_path / "r.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_recipe(str(tmp_path / "r.yaml"))
+
+
+KEYS = sorted(set(load_recipe("hybrid").flat()) | {"train", "model.flow", "sweep.space.a"})
+VALUES = ["null", "[]", "{}", "[1]", "{1: 2}", "-1", "1e400", "[[]]", "", "true", "[2024-13-45]"]
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.sampled_from(KEYS), st.sampled_from(VALUES) | st.text())
+def test_any_override_gives_a_recipe_or_an_input_error(key, value):
+    try:
+        assert load_recipe("hybrid", [f"{key}={value}"]).train.rgb.epochs >= 1
+    except InputError as error:
+        assert str(error).endswith((".", "?"))
