@@ -22,7 +22,8 @@ def ours(tmp_path):
     "theirs",
     [
         "video,z,x,y\nb.avi,0.9,0.05,0.05\na.avi,0.2,0.4,0.4\n",
-        "\ufeffVideo; y; Label; z; x\r\n\r\na.avi;0.4;x;0.2;0.4\r\nb.avi;0.05;z;0.9;0.05\r\n;;;;\r\n",
+        "\ufeffVideo; y; Label; z; x\r\n\r\n"
+        "a.avi;0.4;x;0.2;0.4\r\nb.avi;0.05;z;0.9;0.05\r\n;;;;\r\n",
     ],
 )
 def test_rows_and_columns_may_come_in_any_order(twostream, ours, tmp_path, theirs):

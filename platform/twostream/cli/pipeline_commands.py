@@ -58,7 +58,7 @@ def extract(arguments: Namespace) -> Reply:
 
         guess = estimate(Job(recipe, tracked=False))
         return Reply(guess.summary(), str(guess))
-    with Job(recipe) as job:
+    with Job(recipe, trains=False) as job:
         result = extract(job).summary()
     lines = ["{videos} videos in {store}: {computed} computed, {reused} reused".format(**result)]
     lines += ["Set aside {video}: {reason}".format(**each) for each in result["failed"]]

@@ -59,12 +59,21 @@ class VideoFiles:
         self.entries: dict[str, Entry] = {
             entry.path: entry for entry in (self.root.walk() if known is None else known)
         }
+        self._is_walked = known is None
         # The root's links are resolved, while a list spells it as its author does.
         self._prefixes = (f"{self.root}/", f"{os.path.abspath(uri)}/")  # noqa: PTH100
 
     @cached_property
     def videos(self) -> list[str]:
         return sorted(p for p in self.entries if has_video_extension(p) and not is_clutter(p))
+
+    def folders(self, inside: str = "") -> list[str]:
+        """Those directly under the root or under one of its folders, empty ones included."""
+        if self._is_walked:
+            return (self.root / inside if inside else self.root).folders()
+        prefix = f"{inside}/" if inside else ""
+        below = (path.removeprefix(prefix) for path in self.entries if path.startswith(prefix))
+        return sorted({path.partition("/")[0] for path in below if "/" in path})
 
     def resolve(self, listed: str) -> str:
         """The id that a list entry stands for, whether or not there is such a file."""

@@ -10,12 +10,12 @@ def read_folders(files: VideoFiles) -> Listing:
     """`class/clip`, `class/group/clip`, or either of them inside `train`, `val` and `test`."""
     if not files.videos:
         raise InputError(f"data.videos ({files.root}) holds no video files.")
-    folders = [name for name in files.root.folders() if not is_clutter(name)]
+    folders = [name for name in files.folders() if not is_clutter(name)]
     parts = {name: PART_NAMES[name.lower()] for name in folders if name.lower() in PART_NAMES}
     if "train" in parts.values() and len(parts) == len(folders):
         rows = [_row_in_part(path, parts) for path in files.videos]
         for name in (name for name, part in parts.items() if part == "train"):
-            _refuse_empty((files.root / name).folders(), rows)
+            _refuse_empty(files.folders(name), rows)
         return Listing("split folders", rows)
     rows = [_row(path, path, "train") for path in files.videos]
     _refuse_empty(folders, rows)

@@ -22,8 +22,8 @@ def read_aligned(files: Sequence[str]) -> list[Scores]:
         *(s.aligned_with(first, file) for s, file in zip(others, files[1:], strict=True)),
     ]
     labelled = [scores.labels for scores in aligned if scores.labels is not None]
-    for labels in labelled[1:]:
-        if (differ := labels != labelled[0]).any():
+    for other in labelled[1:]:
+        if (differ := other != labelled[0]).any():
             raise InputError(f"The files give {first.videos[differ.argmax()]!r} different labels.")
     labels = labelled[0] if labelled else None
     return [replace(s, values=_log_probabilities(s.values), labels=labels) for s in aligned]

@@ -45,7 +45,7 @@ def examples(store: Store, layer: Layer | None, scores: Scores) -> Iterator[Bloc
     yield Picture("samples", "Sample frames", sheet, _FLOW_NOTE if layer else "")
 
     confidence = np.exp(scores.values.max(1))
-    wrong = sorted(np.flatnonzero(guesses != labels), key=lambda at: -confidence[at])
+    wrong = sorted(np.flatnonzero(guesses != labels).tolist(), key=lambda at: -confidence[at])
     if wrong:
         captions = [f"{classes[labels[at]]}\ntaken for {classes[guesses[at]]}" for at in wrong]
         sheet = contact_sheet(store, layer, [videos[at] for at in wrong[:_COLUMNS]], captions)

@@ -59,7 +59,8 @@ def _differences(
     name: str, own: Results, baseline: Results
 ) -> tuple[np.ndarray, list[str], np.ndarray]:
     """Each video's gain in each repeat, its group, and a weight that makes repeats count alike."""
-    differences, groups, weights = [], [], []
+    differences, weights = [], []
+    groups: list[str] = []
     for repeat, scores in own.items():
         if list(scores.videos) != list(baseline[repeat].videos):
             raise InputError(f"The variant {name!r} is tested on other videos than the first is.")

@@ -22,7 +22,7 @@ def export_tree(source: str, arguments: Sequence[str], out: Location, bound: flo
         recipe = Recipe.build({"data": {"videos": source}}, held | parse_overrides(arguments))
     else:
         recipe = load_recipe(source, arguments)
-    with Job(adopt_store(recipe)) as job:
+    with Job(adopt_store(recipe), trains=False) as job:
         data = extract(job)
     store, layer = Store(data.corpus.store), job.flow_layers.get("forward")
     return export_rawframes(store, layer, data.usable, out, bound)

@@ -36,9 +36,9 @@ def to_device(network: nn.Module, device: torch.device) -> nn.Module:
     """With channels last, which every convolution library prefers."""
     for module in network.to(device).modules():
         if isinstance(module, nn.Conv2d):
-            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            module.to(memory_format=torch.channels_last)
         elif isinstance(module, nn.Conv3d):
-            module.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+            module.to(memory_format=torch.channels_last_3d)
     return network
 
 
