@@ -9,6 +9,7 @@ from models.small import as_if_trained, random_inputs, small_config, small_model
 from twostream.errors import InputError
 from twostream.models.backbones.build import build_backbone
 from twostream.models.config import FlowStreamConfig, StreamConfig
+from twostream.models.convolution import Conv3d
 from twostream.models.stream import Stream
 from twostream.training.networks import starting_stream
 
@@ -143,3 +144,16 @@ def test_grid_averages_positive_and_negative_parts_by_quarter():
 def test_a_wrong_backbone_or_size_is_named(settings, message):
     with pytest.raises(InputError, match=message):
         starting_stream("rgb", StreamConfig(weights="scratch", **settings), 2, seed=0)
+
+
+@pytest.mark.parametrize(("depth", "kernel"), [(2, 3), (4, 7)])
+def test_a_clip_shorter_than_a_filter_has_the_right_gradient_under_autocast(depth, kernel):
+    torch.manual_seed(0)
+    layer = Conv3d(32, 48, kernel, padding=kernel // 2).to(memory_format=torch.channels_last_3d)
+    clips = torch.randn(6, 32, depth, 7, 7)
+
+    def gradient(mixed):
+        with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+            return torch.autograd.grad(layer(clips).float().square().sum(), layer.weight)[0]
+
+    assert (gradient(True) - gradient(False)).norm() < 0.02 * gradient(False).norm()

@@ -4,6 +4,7 @@ from torch import nn
 
 from twostream.models.backbones.base import Backbone
 from twostream.models.backbones.initialise import initialise_for_relu
+from twostream.models.convolution import Conv3d
 
 _GROUPS = ((64,), (128,), (256, 256), (512, 512), (512, 512))
 
@@ -19,7 +20,7 @@ class C3d(Backbone):
             if number:
                 layers.append(nn.MaxPool3d((1, 2, 2) if number == 1 else 2, ceil_mode=True))
             for width in group:
-                layers += [nn.Conv3d(channels, width, 3, padding=1), nn.ReLU()]
+                layers += [Conv3d(channels, width, 3, padding=1), nn.ReLU()]
                 channels = width
         self.trunk = nn.Sequential(*layers)
         self.neck = nn.Sequential(

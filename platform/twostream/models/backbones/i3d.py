@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torchvision.models import GoogLeNet, GoogLeNet_Weights
 
 from twostream.models.backbones.base import Backbone
+from twostream.models.convolution import Conv3d
 
 
 class InflatedInception(Backbone):
@@ -39,9 +40,7 @@ def _inflate(layer: nn.Module, pools_time: bool) -> nn.Module:
     match layer:
         case nn.Conv2d():
             size, stride, padding = layer.kernel_size[0], layer.stride[0], layer.padding[0]
-            return nn.Conv3d(
-                layer.in_channels, layer.out_channels, size, stride, padding, bias=False
-            )
+            return Conv3d(layer.in_channels, layer.out_channels, size, stride, padding, bias=False)
         case nn.BatchNorm2d():
             return nn.BatchNorm3d(layer.num_features, eps=layer.eps)
         case nn.MaxPool2d():

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from twostream.models.backbones.base import Backbone
+from twostream.models.convolution import Conv3d
 
 _BLOCKS = (3, 4, 6, 3)
 _SLOW_DEPTHS = (1, 1, 3, 3)  # temporal kernel of each stage
@@ -62,7 +63,7 @@ def _unit(
     stride: tuple[int, int, int] = (1, 1, 1),
 ) -> nn.Sequential:
     padding = (kernel[0] // 2, kernel[1] // 2, kernel[2] // 2)
-    convolution = nn.Conv3d(channels, width, kernel, stride, padding, bias=False)
+    convolution = Conv3d(channels, width, kernel, stride, padding, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm3d(width), nn.ReLU())
 
 

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from twostream.errors import InputError
 from twostream.models.config import ModelConfig
+from twostream.models.convolution import Conv3d
 from twostream.models.features import Features, Inputs, scores_of
 from twostream.models.fusions.scores import combine_scores
 from twostream.models.fusions.towers import cut
@@ -81,9 +82,9 @@ class MapFusion(nn.Module):
 
 
 @torch.no_grad()
-def _fusion_filter(channels: int, size: int) -> nn.Conv3d:
+def _fusion_filter(channels: int, size: int) -> Conv3d:
     """From 2D channels to D, starting as a weighted sum of the two maps."""
-    convolution = nn.Conv3d(2 * channels, channels, size, padding=size // 2)
+    convolution = Conv3d(2 * channels, channels, size, padding=size // 2)
     for parameter in convolution.parameters():
         parameter.zero_()
     centre = convolution.weight[:, :, size // 2, size // 2, size // 2]
