@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 _DIS_MIN_SIDE = 16  # OpenCV refuses, or crashes on, frames with no room for two patches
-_BROX_SHRINK, _BROX_MIN_SIDE, _BROX_WARPS = 0.75, 12, 2
+_BROX_SHRINK, _BROX_MIN_SIDE, _BROX_WARPS = 0.75, 8, 2
 _BLOCK_RADIUS, _BLOCK_SIDE = 2, 5
 _BLOCK_VECTORS = sorted(
     product(range(-_BLOCK_RADIUS, _BLOCK_RADIUS + 1), repeat=2), key=lambda v: math.hypot(*v)
@@ -38,6 +38,10 @@ def brox(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     while min(pyramid[-1][0].shape) * _BROX_SHRINK >= _BROX_MIN_SIDE:
         pyramid.append([_shrink(frame) for frame in pyramid[-1]])
     refinement = cv2.VariationalRefinement.create()
+    # The defaults suit a field that is nearly right, and fall short on one that starts at zero.
+    refinement.setFixedPointIterations(3)
+    refinement.setSorIterations(20)
+    refinement.setOmega(1.9)
     field: np.ndarray = np.zeros((*pyramid[-1][0].shape, 2), np.float32)
     for first, second in reversed(pyramid):
         size = first.shape[::-1]
