@@ -52,9 +52,9 @@ def test_the_kernel_compiles_in_single_precision(method, capability, monkeypatch
 
 
 @needs_extra
-@pytest.mark.parametrize(("method", "side", "count"), [("tvl1", 15, 3), ("tvl1-classic", 20, 2)])
+@pytest.mark.parametrize(("method", "side", "count"), [("tvl1", 15, 3), ("tvl1-classic", 10, 2)])
 def test_the_simulator_agrees_with_the_cpu(method, side, count, panning, distance, tmp_path):
-    # Just large enough for a second level.
+    # tvl1 gets just enough for a second level; the classic solver is far slower to simulate.
     frames, file = panning(1, 0, side, side + 3, count), tmp_path / "frames.npy"
     np.save(file, frames)
     environment = {"NUMBA_ENABLE_CUDASIM": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
