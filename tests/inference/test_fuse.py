@@ -22,6 +22,7 @@ def ours(tmp_path):
     "theirs",
     [
         "video,z,x,y\nb.avi,0.9,0.05,0.05\na.avi,0.2,0.4,0.4\n",
+        "Dense trajectories\nx,y,z,video,\n0.4,0.4,0.2,a.avi,\n0.05,0.05,0.9,b.avi,\n",
         "\ufeffVideo; y; Label; z; x\r\n\r\n"
         "a.avi;0.4;x;0.2;0.4\r\nb.avi;0.05;z;0.9;0.05\r\n;;;;\r\n",
     ],

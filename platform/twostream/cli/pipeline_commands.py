@@ -107,7 +107,7 @@ def evaluate(arguments: Namespace) -> Reply:
     ]
     protocol = "Split {split}, {videos} test videos, {views} views each".format(**result)
     if result["failed"]:
-        protocol += f"; {len(result['failed'])} unusable videos left out"
+        protocol += f"; unusable and left out: {len(result['failed'])}"
     text = f"{protocol}\n{table([['', *measures], *rows])}\n\n{_places(result, job.run)}"
     return Reply(result, text)
 

@@ -16,6 +16,7 @@ from twostream.errors import InputError
 from twostream.storage import Location
 
 SCORE_PREFIX = "score:"  # so that a class may be called "label"
+_ABOUT = ("video", "label", "group")
 _MOST_CHARACTERS_A_ROW = 130_000
 
 
@@ -66,65 +67,60 @@ def write_scores(file: Location, scores: Scores) -> None:
 
 
 def read_scores(file: Location) -> Scores:
-    """The first column names the video. `label` and `group` are optional; the rest are classes."""
+    """A column `video`, or else the first, names the video. `label` and `group` are optional."""
     if not file.is_file():
         raise InputError(f"There is no score file {file}.")
-    table = _read_table(file)
+    table = _read_parquet(file) if file.name.lower().endswith(".parquet") else _read_csv(file)
     if table.num_rows == 0 or table.num_columns < 3:
         raise InputError(f"{file} needs a row for each video, and a column for each class.")
-    titles = table.column_names[1:]
-    columns = dict(
-        zip((title.strip().casefold() for title in titles), table.columns[1:], strict=True)
-    )
-    scored = [
-        at
-        for at, title in enumerate(titles, 1)
-        if title.strip().casefold() not in ("label", "group")
-    ]
+    titles = [title.casefold() for title in table.column_names]
+    about = {"video": 0} | {name: titles.index(name) for name in _ABOUT if name in titles}
+    texts = {name: table.column(at).cast(pa.string()).to_pylist() for name, at in about.items()}
+    scored = [at for at in range(len(titles)) if at not in about.values()]
+    videos = texts["video"]
     classes = [table.column_names[at].removeprefix(SCORE_PREFIX) for at in scored]
-    videos = table.column(0).cast(pa.string()).to_pylist()
     for kind, names in (("video", videos), ("class", classes)):
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(f"{file} has the {kind} {repeated[0]!r} more than once.")
-    try:
-        values = np.stack([table.column(at).cast(pa.float64()).to_numpy() for at in scored], axis=1)
-    except pa.ArrowException as error:
-        raise InputError(f"{file} has a score that is not a number: {error}.") from None
+
+    values = np.empty((len(videos), len(classes)))
+    for place, at in enumerate(scored):
+        try:
+            values[:, place] = table.column(at).cast(pa.float64()).to_numpy()
+        except pa.ArrowException as error:
+            raise InputError(f"{file}, column {classes[place]!r}: {error}.") from None
     if (unusable := ~np.isfinite(values).all(1)).any():
         raise InputError(f"{file} lacks a finite score for {videos[unusable.argmax()]!r}.")
-    labels = groups = None
-    if "label" in columns:
-        place = {name: at for at, name in enumerate(classes)}
-        names = columns["label"].cast(pa.string()).to_pylist()
-        if unknown := [name for name in names if name not in place]:
+    labels = None
+    if "label" in texts:
+        number_of = {name: number for number, name in enumerate(classes)}
+        if unknown := [name for name in texts["label"] if name not in number_of]:
             raise InputError(f"{file} has the label {unknown[0]!r}, but no column for that class.")
-        labels = np.array([place[name] for name in names])
-    if "group" in columns:
-        groups = columns["group"].cast(pa.string()).to_pylist()
-    return Scores(videos, classes, values, labels, groups)
+        labels = np.array([number_of[name] for name in texts["label"]])
+    return Scores(videos, classes, values, labels, texts.get("group"))
 
 
-def _read_table(file: Location) -> pa.Table:
-    if file.name.lower().endswith(".parquet"):
-        try:
-            return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read()
-        except pa.ArrowInvalid:
-            raise InputError(f"{file} is not a Parquet file.") from None
+def _read_parquet(file: Location) -> pa.Table:
+    try:
+        return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read()
+    except pa.ArrowInvalid:
+        raise InputError(f"{file} is not a Parquet file.") from None
+
+
+def _read_csv(file: Location) -> pa.Table:
+    """The header is the first line of three or more cells, so a title above it does no harm."""
     text = ListFile.read(file, max_line_characters=_MOST_CHARACTERS_A_ROW)
-    delimiter = max(",;\t", key=next(text.filled_lines())[1].count)
     rows: list[list[str]] = []
     for number, line in text.filled_lines():
-        cells = [
-            cell.strip()
-            for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        ]
-        if rows and any(cells) and len(cells) != len(rows[0]):
-            raise text.error(
-                number,
-                f"{len(cells)} cells, where the header (the first line) has {len(rows[0])}",
-            )
-        rows += [cells] * any(cells)
-    columns = list(zip(*rows, strict=True))
+        if not rows:
+            delimiter = max(",;\t", key=line.count)
+        (cells,) = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
+        if sum(map(bool, cells)) < (1 if rows else 3):
+            continue
+        if rows and len(cells) != len(rows[0]):
+            raise text.error(number, f"{len(cells)} cells, where the header has {len(rows[0])}")
+        rows.append([cell.strip() for cell in cells])
+    columns = [column for column in zip(*rows, strict=True) if any(column)]
     return pa.table([pa.array(c[1:], pa.string()) for c in columns], [c[0] for c in columns])
 
 

@@ -61,7 +61,7 @@ def trials(outcomes: Sequence[Outcome], winner: Outcome) -> Iterator[Block]:
                 [o.log_loss for o in same], [place] * len(same), "o", color=f"C{place}", alpha=0.6
             )
         by_k.set(title="Top-K of each fusion's best trial", xlabel="K", xticks=range(1, 6))
-        by_trial.set(title="Log loss of every trial", xscale="log", ylim=(len(best) - 0.5, -0.5))
+        by_trial.set(title="Log loss of every trial", xlim=(0, None), ylim=(len(best) - 0.5, -0.5))
         by_trial.set_yticks(range(len(best)), list(best))
     yield Picture("fusions", "Fusions compared", made.png, "On validation videos; colours match.")
 

@@ -37,7 +37,7 @@ def drawing(width: float, height: float, columns: int = 1, rows: int = 1) -> Ite
         made = Drawing(list(figure.subplots(rows, columns, squeeze=False).flat))
         yield made
         buffer = io.BytesIO()
-        figure.savefig(buffer, format="png")
+        figure.savefig(buffer, format="png", bbox_inches="tight")
         made.png = buffer.getvalue()
 
 

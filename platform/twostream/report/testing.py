@@ -23,7 +23,7 @@ def headline(result: dict[str, Any], streams: Mapping[str, Scores]) -> Iterator[
     )
     if failed := result["failed"]:
         of_test = result["unusable_test_videos"]
-        note += f" Unusable and left out: {len(failed)} videos, {of_test} of them test videos."
+        note += f" Unusable videos left out: {len(failed)} in all, {of_test} from the test split."
     if "fused" in streams:
         note += " " + _gain(streams)
     yield Table("accuracy", "Test accuracy", ["Model", "Top-1", "Top-5", "Mean class"], rows, note)

@@ -1,0 +1,56 @@
+"""Time a cached sweep against an end-to-end one, on streams that are already trained.
+
+    python -m benchmarks.sweep RECIPE [key=value ...]
+
+Both run as commands, so each pays for Ray's start, and the cached one for building its cache.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.page import machine, publish, table
+from twostream.recipes.loading import load_recipe
+from twostream.stages.job import output_of
+
+_TRIALS = {"cached": 100, "end_to_end": 2}
+_END_TO_END_EPOCHS = 2
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    _command("train", *arguments)
+    trained = Path(str(output_of(load_recipe(arguments[0], arguments[1:]))))
+    rows, rates = [], {}
+    for mode, trials in _TRIALS.items():
+        with tempfile.TemporaryDirectory() as output:
+            for kept in ("initial", "training"):
+                shutil.copytree(trained / kept, Path(output, kept))
+            settings = f"sweep.mode={mode}", f"sweep.trials={trials}", f"output={output}"
+            began = time.perf_counter()
+            done = _command(
+                "sweep", *arguments, *settings, f"train.fused.epochs={_END_TO_END_EPOCHS}"
+            )["trials"]
+            seconds = time.perf_counter() - began
+        rates[mode] = done * 3600 / seconds
+        rows.append([f"`{mode}`", str(done), f"{seconds:.0f}", f"{rates[mode]:,.0f}"])
+    ratio = f"Cached trials come {rates['cached'] / rates['end_to_end']:.0f} times as fast."
+    publish(
+        "sweep",
+        table(["Mode", "Trials", "Seconds", "Trials an hour"], rows),
+        f"{ratio} {machine('ray', 'torch')}",
+    )
+
+
+def _command(*arguments: str) -> dict:
+    return json.loads(
+        subprocess.check_output([sys.executable, "-m", "twostream", *arguments, "--json"])
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+"""Writes a small store and model in today's formats, for every later release to open.
+
+    python tests/formats/make.py FOLDER
+
+Run it once for each new format, and never over an old folder.
+"""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+import twostream
+from made_stores import extract_here
+from twostream.models.card import ModelCard
+from twostream.models.saved import save_model
+from twostream.models.two_stream import TwoStreamModel
+from twostream.recipes.recipe import Recipe
+from twostream.storage import locate
+from twostream.video.encode import write_video
+from video_files import panning
+
+
+def make(folder):
+    folder.mkdir()
+    write_video(folder / "right.mp4", panning(5, 24, 32), 25, lossless=True)
+    with tempfile.TemporaryDirectory() as videos:
+        (Path(videos) / "pan é.mp4").write_bytes((folder / "right.mp4").read_bytes())
+        (Path(videos) / "empty.avi").touch()
+        extract_here(videos, folder / "store", "block", ("forward", "backward"))
+
+    stream = {"backbone": "grid", "weights": "scratch", "size": 16}
+    model = {"rgb": stream, "flow": stream | {"length": 2, "subtract_mean": False}, "width": 4}
+    settings = {"model.fusion": "cross_attention", "flow.method": "block", "data.short_side": None}
+    recipe = Recipe.build({"model": model}, settings)
+    card = ModelCard(
+        classes=("a", "b", "c"),
+        model=recipe.model,
+        frames=recipe.data.frames,
+        flow=recipe.flow,
+        flow_identity=recipe.flow.identity(),
+        views=recipe.evaluate.views,
+        trained_groups=("a/1",),
+    )
+    torch.manual_seed(0)
+    network = TwoStreamModel(recipe.model, 3)
+    for parameter in network.parameters():
+        torch.nn.init.normal_(parameter, std=0.4)
+    save_model(locate(folder / "model"), network, card)
+    prediction = twostream.load_model(folder / "model").predict(folder / "right.mp4")
+    del prediction["video"]
+    (folder / "prediction.json").write_text(json.dumps(prediction, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    make(Path(sys.argv[1]))
