@@ -91,6 +91,7 @@ def lab(_lab):
     yield _lab
     for relay in (_lab.s3, _lab.tracking):
         relay.traps.clear()
+        relay.gates.clear()
         relay.is_down = False
     _lab.hosts.stop_jobs()
     _lab.hosts.add_worker_if_lost()

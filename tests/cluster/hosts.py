@@ -87,18 +87,21 @@ class Hosts:
         node.process.kill()
         node.process.wait()
 
-    def kill(self, address, command):
-        """kill -9 the host's processes whose command line starts like this."""
-        killed = 0
-        for process in psutil.Process(self._nodes[address].process.pid).children(recursive=True):
-            with suppress(psutil.NoSuchProcess):
-                if re.match(command, " ".join(process.cmdline())):
-                    process.kill()
-                    killed += 1
-        assert killed, f"No {command} on {address}"
+    def processes(self, command, address=None):
+        """Of one host or of all, those whose command line starts like this."""
+        found = []
+        for node in [self._nodes[address]] if address else list(self._nodes.values()):
+            for process in psutil.Process(node.process.pid).children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    found += [process] * bool(re.match(command, " ".join(process.cmdline())))
+        return found
 
-    def kill_driver(self):
-        self.kill(HEAD, r"python jobs/")
+    def kill(self, command, address):
+        victims = self.processes(command, address)
+        assert victims, f"No {command} on {address}"
+        for process in victims:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
     def submit(self, job, *arguments):
         log = self.folder / f"job-{next(self._jobs)}.log"

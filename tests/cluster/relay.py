@@ -16,13 +16,12 @@ _REQUEST_LINE = re.compile(rb"((?:GET|HEAD|PUT|POST|DELETE|PATCH) \S+) HTTP/1\.1
 
 @dataclass
 class Trap:
-    """Runs `action(address)` in place of a request, while its sender waits for the answer."""
+    """Runs `action(address)` while a request's sender waits, and then drops its connection."""
 
     pattern: str  # searched for in "ADDRESS METHOD PATH"
     action: Callable[[str], object]
     skip: int = 0  # so many matching requests go through first
     midway: bool = False  # first pass on half of the request's body
-    then_forward: bool = False
     sprung: threading.Event = field(default_factory=threading.Event)
 
 
@@ -32,14 +31,17 @@ class Relay:
         self.delay_seconds = 0
         self.is_down = False
         self.traps = []  # only the first is armed
+        self.gates = {}  # a request that matches a pattern waits until its condition holds
         self._server, self._lock = server, threading.Lock()
         self._listener = socket.create_server(address, backlog=256)
         self.url = "http://{}:{}".format(*self._listener.getsockname())
         threading.Thread(target=self._accept, daemon=True).start()
 
+    def matching(self, pattern):
+        return [line for line in list(self.requests) if re.search(pattern, line)]
+
     def senders(self, pattern):
-        """The addresses that have made such a request."""
-        return {line.split()[0] for line in list(self.requests) if re.search(pattern, line)}
+        return {line.split()[0] for line in self.matching(pattern)}
 
     def _accept(self):
         while True:
@@ -60,7 +62,7 @@ class Relay:
         while (chunk := client.recv(2**18)) and not self.is_down:
             if request := _REQUEST_LINE.match(chunk):
                 time.sleep(self.delay_seconds)
-                if trap := self._note(f"{sender} {request[1].decode()}"):
+                if trap := self._note(line := f"{sender} {request[1].decode()}"):
                     if trap.midway:
                         head, blank, body = chunk.partition(b"\r\n\r\n")
                         server.sendall(head + blank)
@@ -68,8 +70,10 @@ class Relay:
                         server.sendall(body[: len(body) // 2])
                     trap.action(sender)
                     trap.sprung.set()
-                    if not trap.then_forward:
-                        return
+                    return
+                for pattern, is_open in list(self.gates.items()):
+                    while re.search(pattern, line) and not is_open() and pattern in self.gates:
+                        time.sleep(0.1)
             server.sendall(chunk)
 
     def _answer(self, server, client):

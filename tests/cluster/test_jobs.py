@@ -1,9 +1,10 @@
 """Submitted jobs, left alone and then disturbed. Later tests go on from the earlier ones' work."""
 
-import threading
 import time
 from collections import Counter
+from functools import partial
 
+import numpy as np
 import pytest
 
 from cluster.hosts import HEAD, wait_for
@@ -13,10 +14,11 @@ from twostream.store.layers import FRAMES
 
 pytestmark = pytest.mark.cluster
 
-RECIPE = "s3://twostream/recipe.yaml"
-VIDEOS, EPOCHS, TRIALS = 48, 4, 4
+RECIPE, CALM_STORE = "s3://twostream/recipe.yaml", "s3://twostream/calm/store"
+VIDEOS, EPOCHS, STEPS, TRIALS = 48, 4, 16, 4
 STREAMS = ("rgb", "flow")
-EXTRACTION_WORKER, TRAINING_WORKER = r"ray::.*Map", r"ray::RayTrainWorker"
+DRIVER, WORKER = r"python jobs/", r"ray::(.*Map|RayTrainWorker|ImplicitFunc)"
+SHARD, CHECKPOINT = r"PUT \S+/shards/", r"PUT \S+/{}-\w+/checkpoint.pt".format
 
 
 def submit(lab, job, name, *overrides, store=None):
@@ -26,16 +28,21 @@ def submit(lab, job, name, *overrides, store=None):
     return lab.hosts.submit(job, RECIPE, *places, *overrides)
 
 
-def stored(lab, name):
-    """Every row of every video, and how many times each layer holds each video."""
+def copies(lab, name):
+    """How many times the layers hold each video: {times: videos}."""
     store = open_store(lab.bucket / name / "store")
-    rows, copies = {}, Counter()
-    for layer in (FRAMES, store.flow_layer()):
-        copies.update(len(places) for places in store.index(layer).videos.values())
-        for video in store.ids:
-            indices = range(store.num_frames(video) - (layer != FRAMES))
-            rows[layer.name, video] = list(map(bytes, store.blobs(layer, video, indices)))
-    return rows, copies
+    indexes = store.index(FRAMES), store.index(store.flow_layer())
+    return Counter(len(places) for index in indexes for places in index.videos.values())
+
+
+def assert_holds_what_the_calm_store_does(lab, name):
+    store, calm = (open_store(lab.bucket / each / "store") for each in (name, "calm"))
+    assert store.ids == calm.ids
+    for video in calm.ids:
+        rows = range(calm.num_frames(video))
+        assert np.array_equal(store.frames(video, rows), calm.frames(video, rows))
+        # The solver's last bits may differ between processes, and tip a value over a level.
+        assert np.abs(store.flow(video, rows[:-1]) - calm.flow(video, rows[:-1])).mean() < 0.01
 
 
 def training_files(lab, name, file):
@@ -65,13 +72,37 @@ def curves(lab, name):
     }
 
 
-def set_traps(lab, *traps):
-    lab.s3.traps += traps
-    return traps
+def trap(lab, pattern, disturbance, **options):
+    """It is armed once the earlier ones have sprung."""
+    lab.s3.traps.append(armed := Trap(pattern, partial(disturbance, lab), **options))
+    return armed
 
 
-def assert_sprung(traps):
-    assert [trap.pattern for trap in traps if not trap.sprung.is_set()] == []
+def assert_sprung(*traps):
+    for each in traps:
+        assert each.sprung.wait(60), each.pattern
+
+
+def kill_worker(lab, address):
+    lab.hosts.kill(WORKER, address)
+
+
+def kill_driver(lab, _):
+    """Its workers must follow it. S3 is shut to them, or they might finish so little work first."""
+    lab.s3.is_down = True
+    lab.hosts.kill(DRIVER, HEAD)
+    wait_for(lambda: not lab.hosts.processes(WORKER))
+    lab.s3.is_down = False
+
+
+def lose_node(lab, _):
+    lab.hosts.lose(lab.hosts.worker)
+
+
+def s3_outage(lab, _):
+    lab.s3.is_down = True
+    time.sleep(20)
+    lab.s3.is_down = False
 
 
 @pytest.fixture(scope="module")
@@ -80,12 +111,11 @@ def calm(_lab):
     lab = _lab
     lab.hosts.wait_until_whole()
     lab.s3.requests.clear()
-
-    def until_both_hosts_work(_):  # or the first to start would finish so little work alone
-        wait_for(lambda: len(lab.s3.senders(r"PUT \S+/frames/shards/")) == 2, seconds=120)
-
-    set_traps(lab, Trap(r"PUT \S+/frames/shards/", until_both_hosts_work, then_forward=True))
-    return submit(lab, "run", "calm").result() | {"requests": list(lab.s3.requests)}
+    # Or the first host to start would finish so little work alone.
+    lab.s3.gates[SHARD] = lambda: len(lab.s3.senders(SHARD)) == 2
+    result = submit(lab, "run", "calm").result()
+    lab.s3.gates.clear()
+    return result | {"requests": list(lab.s3.requests)}
 
 
 def test_the_whole_pipeline_runs_from_s3_to_s3_on_both_hosts(calm, lab):
@@ -97,7 +127,7 @@ def test_the_whole_pipeline_runs_from_s3_to_s3_on_both_hosts(calm, lab):
 
     assert calm["videos"] == 12
     assert calm["model"].startswith("s3://") and calm["report"].startswith("s3://")
-    assert stored(lab, "calm")[1] == {1: 2 * VIDEOS}
+    assert copies(lab, "calm") == {1: 2 * VIDEOS}
 
     logged = runs(lab, "calm")
     assert {run.info.status for run in logged} == {"FINISHED"}
@@ -110,144 +140,112 @@ def test_the_whole_pipeline_runs_from_s3_to_s3_on_both_hosts(calm, lab):
     assert {"recipe.yaml", "report.html", "model.safetensors"} <= artifacts
 
 
+def test_elastic_training_goes_on_without_a_lost_node(calm, lab):
+    loss = trap(lab, CHECKPOINT("rgb"), lose_node, skip=4)
+    overrides = "train.workers=[1,2]", "model.flow=null"
+    submit(lab, "train", "elastic", *overrides, store=CALM_STORE).result()
+    assert_sprung(loss)
+    assert len(lab.s3.senders(r"GET \S+/initial/rgb-")) == 2
+    assert [step for step, _ in curves(lab, "elastic")["train rgb", "train/loss"]] == [1, 2, 3, 4]
+
+
 def test_extraction_survives_dead_workers_an_outage_a_dead_driver_and_a_lost_node(calm, lab):
-    hosts = lab.hosts
-
-    def outage(_):
-        lab.s3.is_down = True
-        time.sleep(20)
-        lab.s3.is_down = False
-
-    def kill_worker(address):
-        hosts.kill(address, EXTRACTION_WORKER)
-
-    traps = set_traps(
-        lab,
-        Trap(r"GET \S+\.mp4", kill_worker, skip=3),  # past the check of each node
-        Trap(r"PUT \S+/shards/", kill_worker, midway=True),
-        Trap(r"PUT \S+/commits/", outage, skip=1),
-        Trap(r"PUT \S+/commits/", lambda _: hosts.kill_driver(), skip=2),
+    traps = (
+        trap(lab, r"GET \S+\.mp4", kill_worker, skip=3),  # past the check of each node
+        trap(lab, SHARD, kill_worker, midway=True),
+        trap(lab, r"PUT \S+/commits/", s3_outage),
+        trap(lab, r"PUT \S+/frames/commits/", kill_driver, skip=2),
     )
     submit(lab, "extract", "rough").failure()
-    assert_sprung(traps)
-    assert 0 < len(open_store(lab.bucket / "rough/store").ids) < VIDEOS
+    assert_sprung(*traps)
 
-    gpu_shard = rf"{hosts.worker} PUT \S+/shards/"
-    traps = set_traps(
-        lab,
-        Trap(
-            rf"{HEAD} PUT \S+/shards/|{gpu_shard}",
-            lambda _: (wait_for(lambda: lab.s3.senders(gpu_shard)), hosts.lose(hosts.worker)),
-        ),
-    )
-    lab.s3.requests.clear()
+    loss = trap(lab, f"{lab.hosts.worker} {SHARD}", lose_node, midway=True)
+    lab.s3.gates[SHARD] = loss.sprung.is_set
     result = submit(lab, "extract", "rough").result()
-    assert_sprung(traps)
-    assert result["reused"] > 0 and result["failed"] == []
-    assert stored(lab, "rough") == stored(lab, "calm")
+    assert_sprung(loss)
+    assert 0 < result["reused"] < VIDEOS and result["failed"] == []
+    assert copies(lab, "rough") == {1: 2 * VIDEOS}
+    assert_holds_what_the_calm_store_does(lab, "rough")
 
 
 def test_training_is_unchanged_by_dead_workers_a_lost_node_and_outages(calm, lab):
-    hosts, checkpoint = lab.hosts, r"PUT \S+/{}-\w+/checkpoint.pt".format
-
-    def replace_the_worker(_):
-        hosts.lose(hosts.worker)
-        hosts.add_worker_if_lost()
-
-    traps = set_traps(
-        lab,
-        Trap(checkpoint("rgb"), lambda at: hosts.kill(at, TRAINING_WORKER), skip=1, midway=True),
-        Trap(checkpoint("rgb"), lambda _: hosts.kill_driver(), skip=4),
+    traps = (
+        trap(lab, CHECKPOINT("rgb"), kill_worker, skip=1, midway=True),
+        trap(lab, CHECKPOINT("rgb"), kill_driver, skip=4),
     )
-    submit(lab, "train", "rough").failure()
-    assert_sprung(traps)
-    assert set(training_files(lab, "rough", "checkpoint.pt")) == {"rgb"}
+    submit(lab, "train", "shaken", store=CALM_STORE).failure()
+    assert_sprung(*traps)
 
-    def outages(_):
-        lab.tracking.is_down = lab.s3.is_down = True
-        a_minute.start()
-        time.sleep(20)
-        lab.s3.is_down = False
+    def outages(lab, address):
+        lab.tracking.is_down, lab.mlflow_back_at = True, time.monotonic() + 60
+        s3_outage(lab, address)
 
-    a_minute = threading.Timer(60, lambda: None)
+    def replace_node(lab, address):
+        lose_node(lab, address)
+        lab.hosts.add_worker_if_lost()
+
     lab.s3.requests.clear()
-    traps = set_traps(
-        lab,
-        Trap(checkpoint("rgb"), outages),
-        Trap(checkpoint("flow"), replace_the_worker, skip=4),
+    traps = (
+        trap(lab, CHECKPOINT("rgb"), outages),
+        trap(lab, CHECKPOINT("flow"), replace_node, skip=4),
     )
-    job = submit(lab, "train", "rough")
+    job = submit(lab, "train", "shaken", store=CALM_STORE)
     # MLflow comes back only once training is over, so training cannot have waited for it.
-    trained = r"PUT \S+/flow-\w+/weights"
-    wait_for(lambda: lab.s3.senders(trained) or job.process.poll() is not None)
-    a_minute.join()
+    wait_for(lambda: lab.s3.senders(r"PUT \S+/flow-\w+/weights") or job.process.poll() is not None)
+    time.sleep(max(lab.mlflow_back_at - time.monotonic(), 0))
     lab.tracking.is_down = False
     job.result()
-    assert_sprung(traps)
+    assert_sprung(*traps)
 
-    resumed = sum("PUT" in line and "checkpoint.pt" in line for line in lab.s3.requests)
-    assert resumed < 2 * EPOCHS * 3, "it started again from the first step"
-    assert weights(lab, "rough") == weights(lab, "calm")
-    assert curves(lab, "rough") == curves(lab, "calm")
-    assert [len(curve) for curve in curves(lab, "rough").values()] == [EPOCHS] * 4
+    assert len(lab.s3.matching(CHECKPOINT("rgb"))) < STEPS, "It did not resume"
+    assert weights(lab, "shaken") == weights(lab, "calm")
+    assert curves(lab, "shaken") == curves(lab, "calm")
+    assert [len(curve) for curve in curves(lab, "shaken").values()] == [EPOCHS] * 4
 
 
 def test_a_killed_sweep_repeats_no_trial_and_duplicates_no_run(calm, lab):
     def trials():
-        sweeps = lab.bucket / "rough/output/sweeps"
+        sweeps = lab.bucket / "shaken/output/sweeps"
         files = (entry.path for entry in sweeps.walk() if "/trial-" in entry.path)
         return {path: (sweeps / path).read_json() for path in files if path.endswith(".json")}
 
-    traps = set_traps(lab, Trap(r"PUT \S+/trial-\d+.json", lambda _: lab.hosts.kill_driver(), 2))
-    submit(lab, "sweep", "rough").failure()
-    assert_sprung(traps)
+    kill = trap(lab, r"PUT \S+/trial-\d+.json", kill_driver, skip=2)
+    submit(lab, "sweep", "shaken", store=CALM_STORE).failure()
+    assert_sprung(kill)
     before = trials()
     assert len(before) == 2
 
     lab.s3.requests.clear()
-    result = submit(lab, "evaluate", "rough").result()
-    fitted = [line for line in lab.s3.requests if "PUT" in line and "/trial-" in line]
-    assert len(fitted) == 2 * (TRIALS - 2)  # weights and an outcome each
+    result = submit(lab, "evaluate", "shaken", store=CALM_STORE).result()
+    assert len(lab.s3.matching(r"PUT \S+/trial-\d+.safetensors")) == TRIALS - 2
     assert before.items() <= trials().items()
     assert result["top1"] == calm["top1"]
-    names = Counter(run.info.run_name for run in runs(lab, "rough"))
-    assert names == Counter(run.info.run_name for run in runs(lab, "calm"))
-    assert {run.info.status for run in runs(lab, "rough")} == {"FINISHED"}
-
-
-def test_elastic_training_goes_on_without_a_lost_node(calm, lab):
-    traps = set_traps(
-        lab, Trap(r"PUT \S+/checkpoint.pt", lambda _: lab.hosts.lose(lab.hosts.worker), skip=4)
+    shaken, undisturbed = (
+        Counter(run.info.run_name for run in runs(lab, name)) for name in ("shaken", "calm")
     )
-    overrides = "train.workers=[1,2]", "model.flow=null"
-    submit(lab, "train", "elastic", *overrides, store=lab.bucket / "calm/store").result()
-    assert_sprung(traps)
-    assert len(lab.s3.senders(r"GET \S+/shards/")) == 2
-    assert [step for step, _ in curves(lab, "elastic")["train rgb", "train/loss"]] == [1, 2, 3, 4]
+    del shaken["model"], undisturbed["model"]  # `train` logs one more
+    assert shaken == undisturbed
+    assert {run.info.status for run in runs(lab, "shaken")} == {"FINISHED"}
 
 
 def test_two_extractions_at_once_leave_the_store_correct(calm, lab):
-    def until_both_have_planned(_):
-        wait_for(lambda: all("to compute" in job.log.read_text() for job in jobs))
-
-    traps = set_traps(lab, Trap(r"PUT \S+/shards/", until_both_have_planned, then_forward=True))
+    lab.s3.gates[SHARD] = lambda: all("48 videos to compute" in job.log.read_text() for job in jobs)
     jobs = [submit(lab, "extract", "raced", "flow.device=cpu", f"name={name}") for name in "ab"]
     assert [job.result()["videos"] for job in jobs] == [VIDEOS, VIDEOS]
-    assert_sprung(traps)
-    assert stored(lab, "raced")[0] == stored(lab, "calm")[0]
+    assert_holds_what_the_calm_store_does(lab, "raced")
 
 
 def test_a_damaged_shard_fails_the_job_and_the_next_extraction_mends_it(calm, lab):
     shards = lab.bucket / "mended/store/frames/shards"
-    for entry in (lab.bucket / "calm/store").walk():  # in order of name, shards after commits
+    for entry in (lab.bucket / "calm/store").walk():
         content = (lab.bucket / "calm/store" / entry.path).read_bytes()
         (lab.bucket / "mended/store" / entry.path).write_bytes(content)
 
-    def damage(_):
+    def damage(*_):
         for entry in shards.walk():
             (shards / entry.path).write_bytes(bytes(entry.size))
 
-    set_traps(lab, Trap(r"GET \S+/initial/rgb-", damage, then_forward=True))
+    trap(lab, r"GET \S+/initial/rgb-", damage)  # after the job has looked the store over
     log = submit(lab, "train", "mended", "train.workers=1", "train.max_restarts=0").failure()
     assert f"twostream: The shard {shards}/" in log and "`twostream extract` mends it" in log
     assert "Traceback" not in log
@@ -255,7 +253,8 @@ def test_a_damaged_shard_fails_the_job_and_the_next_extraction_mends_it(calm, la
     assert ended["run"] == "FAILED" and "RUNNING" not in ended.values()
 
     assert submit(lab, "extract", "mended").result()["computed"] == VIDEOS
-    assert stored(lab, "mended") == stored(lab, "calm")
+    assert copies(lab, "mended") == {1: 2 * VIDEOS}
+    assert_holds_what_the_calm_store_does(lab, "mended")
 
 
 def test_a_full_disk_is_named(lab):

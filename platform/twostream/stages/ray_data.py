@@ -22,6 +22,7 @@ def numbers(count: int) -> ray.data.Dataset:
     cluster.quiet("ray.data")
     # Without max_retries, which has no named parameter yet, a dying task is retried for ever.
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
+    ray.data.DataContext.get_current().raise_original_map_exception = True
     return ray.data.range(count, override_num_blocks=count)
 
 

@@ -45,14 +45,7 @@ def connect(config: TrackingConfig) -> tuple["MlflowClient", str]:
     try:
         _reach_database(config.resolved_uri)
         client = open_client(config)
-        if experiment := client.get_experiment_by_name(config.experiment):
-            if experiment.lifecycle_stage == "deleted":
-                raise InputError(
-                    f"The MLflow experiment {config.experiment!r} is deleted; "
-                    "restore it, or set tracking.experiment to another name."
-                )
-            return client, experiment.experiment_id
-        return client, client.create_experiment(config.experiment, _artifact_root(config))
+        return client, _experiment_id(client, config)
     except InputError:
         raise
     except Exception as error:  # MLflow passes on its HTTP and database libraries' own
@@ -60,6 +53,23 @@ def connect(config: TrackingConfig) -> tuple["MlflowClient", str]:
             f"MLflow does not answer at {redact(config.resolved_uri)}; start it, or correct "
             f"tracking.uri or MLFLOW_TRACKING_URI ({redact(str(error)).splitlines()[0][:200]})."
         ) from None
+
+
+def _experiment_id(client: "MlflowClient", config: TrackingConfig) -> str:
+    from mlflow.exceptions import MlflowException
+
+    if (experiment := client.get_experiment_by_name(config.experiment)) is None:
+        try:
+            return client.create_experiment(config.experiment, _artifact_root(config))
+        except MlflowException:  # another job may have just made it
+            if (experiment := client.get_experiment_by_name(config.experiment)) is None:
+                raise
+    if experiment.lifecycle_stage == "deleted":
+        raise InputError(
+            f"The MLflow experiment {config.experiment!r} is deleted; "
+            "restore it, or set tracking.experiment to another name."
+        )
+    return experiment.experiment_id
 
 
 def _reach_database(uri: str) -> None:
