@@ -85,8 +85,15 @@ def _lab(folder, aws):
 
 
 @pytest.fixture
-def lab(_lab):
-    _lab.hosts.wait_until_whole()
+def lab(lab_as_left):
+    """With both hosts up."""
+    lab_as_left.hosts.add_worker_if_lost()
+    lab_as_left.hosts.wait_until_whole()
+    return lab_as_left
+
+
+@pytest.fixture
+def lab_as_left(_lab):
     _lab.s3.requests.clear()
     yield _lab
     for relay in (_lab.s3, _lab.tracking):
@@ -94,4 +101,3 @@ def lab(_lab):
         relay.gates.clear()
         relay.is_down = False
     _lab.hosts.stop_jobs()
-    _lab.hosts.add_worker_if_lost()

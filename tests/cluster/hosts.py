@@ -83,9 +83,9 @@ class Hosts:
 
     def lose(self, address):
         """Everything on the host dies at once."""
-        node = self._nodes.pop(address)
-        node.process.kill()
-        node.process.wait()
+        if node := self._nodes.pop(address, None):
+            node.process.kill()
+            node.process.wait()
 
     def processes(self, command, address=None):
         """Of one host or of all, those whose command line starts like this."""

@@ -109,6 +109,7 @@ def s3_outage(lab, _):
 def calm(_lab):
     """The whole pipeline, undisturbed."""
     lab = _lab
+    lab.hosts.add_worker_if_lost()
     lab.hosts.wait_until_whole()
     lab.s3.requests.clear()
     # Or the first host to start would finish so little work alone.
@@ -149,15 +150,34 @@ def test_elastic_training_goes_on_without_a_lost_node(calm, lab):
     assert [step for step, _ in curves(lab, "elastic")["train rgb", "train/loss"]] == [1, 2, 3, 4]
 
 
-def test_extraction_survives_dead_workers_an_outage_a_dead_driver_and_a_lost_node(calm, lab):
+def test_extraction_survives_kills_and_an_outage_and_follows_the_cluster(calm, lab_as_left):
+    lab = lab_as_left
+    lab.hosts.lose(lab.hosts.worker)
+    lab.hosts.wait_until_whole()
+
+    def add_node(lab, _):
+        lab.hosts.add_worker_if_lost()
+        wait_for(lambda: "going on with 1 GPUs" in job.log.read_text())
+
+    # After one shard the head waits for the newcomer, which would otherwise find nothing left.
+    growth = trap(lab, SHARD, add_node)
+    lab.s3.gates[f"{HEAD} {SHARD}"] = lambda: (
+        growth.sprung.is_set()
+        and (
+            lab.hosts.worker in lab.s3.senders(SHARD)
+            or not lab.s3.matching(r"PUT \S+/frames/commits/")
+        )
+    )
     traps = (
-        trap(lab, r"GET \S+\.mp4", kill_worker, skip=3),  # past the check of each node
+        trap(lab, r"GET \S+\.mp4", kill_worker),
         trap(lab, SHARD, kill_worker, midway=True),
         trap(lab, r"PUT \S+/commits/", s3_outage),
         trap(lab, r"PUT \S+/frames/commits/", kill_driver, skip=2),
     )
-    submit(lab, "extract", "rough").failure()
+    job = submit(lab, "extract", "rough")
+    job.failure()
     assert_sprung(*traps)
+    assert lab.s3.senders(SHARD) == {HEAD, lab.hosts.worker}
 
     loss = trap(lab, f"{lab.hosts.worker} {SHARD}", lose_node, midway=True)
     lab.s3.gates[SHARD] = loss.sprung.is_set
@@ -262,6 +282,15 @@ def test_a_full_disk_is_named(lab):
     assert f"twostream: The disk that holds {lab.small_disk}/" in log and "Traceback" not in log
 
 
+def test_a_stopped_job_ends_its_run_as_killed(lab):
+    lab.s3.gates[SHARD] = lambda: False
+    job = submit(lab, "extract", "stopped", "model.flow=null")
+    wait_for(lambda: lab.s3.matching(SHARD))
+    lab.hosts.stop_jobs()
+    assert "The same command goes on from here" in job.wait()[1]
+    assert {run.info.status for run in runs(lab, "stopped")} == {"KILLED"}
+
+
 def test_a_job_that_cannot_work_says_why_at_its_start(lab):
     unshared = submit(lab, "run", "refused", store=lab.hosts.disk / "store")
     too_many = submit(lab, "doctor", "refused", "train.workers=3")
@@ -269,7 +298,7 @@ def test_a_job_that_cannot_work_says_why_at_its_start(lab):
     assert f"On the node {lab.hosts.worker}: `store` is not the place" in unshared.failure()
     assert "has 2 cores and 1 GPUs, too few for train.workers=3" in too_many.failure()
     assert "MLflow does not answer at http://127.0.0.1:9" in no_mlflow.failure()
-    assert lab.s3.senders(r"/shards/") == set()
+    assert lab.s3.matching(r"PUT \S+/refused/\S+/shards/") == []
 
 
 def test_no_secret_is_in_any_log_run_checkpoint_or_recipe(calm, lab):

@@ -52,7 +52,8 @@ def check_nodes(job: "Job") -> list[str]:
     import ray
 
     catalog = job.corpus.catalog
-    video = str(catalog.root / catalog.train[0].id)
+    video = catalog.root / (catalog.train or catalog.videos)[0].id
+    inputs = {"data.videos": str(video)} if video.is_file() else {}  # a store can stand in for them
     places = {"store": job.corpus.store, "output": job.output}
     _warn_of_what_would_be_lost(job, places)
     with ExitStack() as stack:
@@ -60,7 +61,7 @@ def check_nodes(job: "Job") -> list[str]:
         look = ray.remote(num_cpus=0, max_retries=0)(_look)
         addresses = {
             look.options(label_selector={"ray.io/node-id": node["NodeID"]}).remote(
-                video, marks
+                inputs, marks
             ): node["NodeManagerAddress"]
             for node in ray.nodes()
             if node["Alive"]
@@ -99,15 +100,16 @@ def _mark(key: str, place: Location) -> Iterator[str]:
         mark.delete()
 
 
-def _look(video: str, marks: Mapping[str, str]) -> None:
+def _look(inputs: Mapping[str, str], marks: Mapping[str, str]) -> None:
     """Given URIs rather than locations, it takes a silent S3 for a mistake and not an outage."""
-    for key, uri in {"data.videos": video, **marks}.items():
+    for key, uri in {**inputs, **marks}.items():
         if not locate(uri).is_file():
             raise InputError(
                 f"`{key}` is not the place that the driver sees; set it to an s3:// prefix, "
                 "or to a disk that all nodes share."
             )
-    locate(video).read_range(0, 1)
+    for uri in inputs.values():
+        locate(uri).read_range(0, 1)
     for uri in marks.values():
         own = locate(f"{uri}-{uuid.uuid4().hex}")
         own.write_bytes(b"")

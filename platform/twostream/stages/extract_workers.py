@@ -83,7 +83,8 @@ class Extractor:
                     self._report(status)
                 if not is_ending and self._gpus() != gpus:
                     is_ending = True
-                    self._queue.end_round.remote()
+                    ray.get(self._queue.end_round.remote())
+                    log.info("extract: going on with %d GPUs", self._gpus())
                 # Tickets for a GPU that is gone, or that another job holds, would wait for ever.
                 if (is_ending or gpus) and self._is_over():
                     return

@@ -31,6 +31,8 @@ def while_training(tasks: Sequence[Task], output: Location) -> Iterator[None]:
     placement = place_workers(config)
     cluster.quiet("ray.train")
     os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.5")
+    if not isinstance(placement.workers, int):  # Ray counts a dead node for some seconds yet
+        os.environ.setdefault("RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S", "10")
     reference, threads = ray.put(tasks), max(1, math.floor(placement.cpus))
     on_loopback = ip_address(ray.util.get_node_ip_address()).is_loopback
     with cluster.scratch_for_ray() as scratch:  # our checkpoints are found by the task's hash
@@ -47,7 +49,7 @@ def while_training(tasks: Sequence[Task], output: Location) -> Iterator[None]:
             run_config=RunConfig(
                 name=uuid.uuid4().hex,
                 storage_path=scratch,
-                # Each attempt to start the workers waits a minute for their nodes.
+                # An attempt to start a fixed number of workers waits a minute for their nodes.
                 failure_config=FailureConfig(
                     config.max_restarts, controller_failure_limit=4 * NODE_WAIT_MINUTES
                 ),
