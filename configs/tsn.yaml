@@ -6,8 +6,8 @@
 # This recipe has not been run at full size; `tsn-cpu` is the same idea on 2 cores.
 
 model:
-  rgb: {backbone: resnet50.a1_in1k, dropout: 0.8}
-  flow: {backbone: resnet50.a1_in1k, length: 5, dropout: 0.7}
+  rgb: {backbone: resnet50.tv_in1k, dropout: 0.8}
+  flow: {backbone: resnet50.tv_in1k, length: 5, dropout: 0.7}
   segments: 3
   fusion: mean
   combine: logits

@@ -9,7 +9,7 @@ from models.small import as_if_trained, random_inputs, small_config, small_model
 from twostream.errors import InputError
 from twostream.models.backbones.build import build_backbone
 from twostream.models.config import FlowStreamConfig, StreamConfig
-from twostream.models.convolution import Conv3d
+from twostream.models.convolution import Conv3d, DenseConv2d
 from twostream.models.stream import Stream
 from twostream.training.networks import starting_stream
 
@@ -119,6 +119,13 @@ def test_vgg_has_one_dropout_after_each_dense_layer():
 
     rates = [layer.p for layer in stream.modules() if isinstance(layer, nn.Dropout) and layer.p]
     assert rates == [0.85, 0.85]
+
+
+@pytest.mark.parametrize("side", [7, 8])
+def test_vggs_dense_layer_is_the_convolution_that_it_replaces(side):
+    plain, maps = nn.Conv2d(5, 4, 7), torch.randn(2, 5, side, side)
+
+    assert_close(DenseConv2d.in_place_of(plain)(maps), plain(maps))
 
 
 def test_grid_averages_positive_and_negative_parts_by_quarter():

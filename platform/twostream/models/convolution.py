@@ -1,7 +1,10 @@
-"""A 3D convolution that is safe to train under autocast."""
+"""Convolutions for the shapes that torch's CPU kernels handle badly."""
+
+from typing import Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 
 class Conv3d(nn.Conv3d):
@@ -16,3 +19,20 @@ class Conv3d(nn.Conv3d):
             return super().forward(input)
         with torch.autocast("cpu", enabled=False):
             return super().forward(input.float())
+
+
+class DenseConv2d(nn.Conv2d):
+    """A filter that covers its whole input is a matrix product, which trains many times faster."""
+
+    @classmethod
+    def in_place_of(cls, plain: nn.Conv2d) -> Self:
+        dense = cls(plain.in_channels, plain.out_channels, plain.kernel_size[0], device="meta")
+        dense.weight, dense.bias = plain.weight, plain.bias
+        return dense
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.shape[2:] != self.kernel_size:
+            return super().forward(input)
+        # With channels last, as they are in training, flattening copies nothing.
+        rows, weight = (each.movedim(1, -1).flatten(1) for each in (input, self.weight))
+        return F.linear(rows, weight, self.bias)[..., None, None]

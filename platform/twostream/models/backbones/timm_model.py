@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from twostream.errors import InputError
 from twostream.models.backbones.base import Backbone
+from twostream.models.convolution import DenseConv2d
 
 
 class TimmBackbone(Backbone):
@@ -18,8 +19,10 @@ class TimmBackbone(Backbone):
         if about and about.fixed_input_size:
             self._options["img_size"] = size
         self.net: Any = timm.create_model(in_chans=channels, **self._options)
-        if name.startswith("vgg"):  # its two dense layers have dropout between them
-            self.net.pre_logits.drop.p = dropout
+        if name.startswith("vgg"):  # two dense layers, written as convolutions, around a dropout
+            neck = self.net.pre_logits
+            neck.fc1, neck.fc2 = map(DenseConv2d.in_place_of, (neck.fc1, neck.fc2))
+            neck.drop.p = dropout
         self.mean, self.std = self.net.pretrained_cfg["mean"], self.net.pretrained_cfg["std"]
         self.width = self.net.head_hidden_size
         self.token_width = self.net.num_features
