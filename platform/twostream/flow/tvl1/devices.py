@@ -43,7 +43,7 @@ def choose_gpu(device: Device, schedule: Schedule) -> "Gpu | None":
 def obstacle_to_cuda() -> str | None:
     """Why no GPU can be used, or None if one can."""
     if find_spec("numba_cuda") is None:
-        return "CUDA support is not installed (pip install 'twostream[cuda]')"
+        return "CUDA support is not installed (it is the `cuda` extra)"
     from numba import cuda
 
     return None if cuda.is_available() else "no CUDA device is visible"
