@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from twostream.inference.score_files import Scores, write_scores
+from twostream.inference.score_files import Scores, read_scores, write_scores
 from twostream.storage import locate
 
 
@@ -55,6 +55,12 @@ def test_a_mismatch_is_an_error(twostream, ours, tmp_path, theirs, message):
     (tmp_path / "theirs.csv").write_text(theirs)
     ended = twostream("fuse", ours, tmp_path / "theirs.csv")
     assert ended.status == 2 and message in ended.stderr
+
+
+def test_the_index_column_of_pandas_needs_no_name(tmp_path):
+    (tmp_path / "s.csv").write_text(",cat,dog\nv1,0.9,0.1\nv2,0.2,0.8\n")
+    scores = read_scores(locate(tmp_path / "s.csv"))
+    assert (scores.videos, scores.classes) == (["v1", "v2"], ["cat", "dog"])
 
 
 def test_fitted_weights_find_the_useful_file_on_other_videos(twostream, tmp_path):

@@ -195,7 +195,7 @@ def test_an_end_to_end_sweep_trains_whole_models(experiment, result):
     swept = experiment("sweep", *settings, "sweep.space={model.fusion: [weighted, late]}").json
     model = package.load_model(swept["model"]).model
     assert swept["trials"] == 2 and model.config.fusion == swept["best"]["fusion"]
-    assert model.joint.fusion.rgb_weight() != 0.5
+    assert model.joint.fusion.rgb_weight() == swept["best"]["weight/rgb"] != 0.5
     assert not np.array_equal(
         *(
             s.state_dict()["backbone.net.conv1.0.weight"]

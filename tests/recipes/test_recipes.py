@@ -33,6 +33,7 @@ def test_shipped_recipes_load_and_open_with_their_command(name):
         ("seed", "should be key=value"),
         ("sweep.space={model.dropuot: [0.1]}", "model.dropuot"),
         ("sweep.space={model.dropout: {low: 0, high: 2}}", "model.dropout cannot be 2"),
+        ("sweep.space={model.width: {low: 64, high: 256}}", "set `whole: true`"),
         ("sweep.space={train.flow.lr: [0.1]}", "set sweep.mode=end_to_end"),
         ("study.variants={a: {model.fusoin: late}}", "did you mean 'model.fusion'?"),
     ],
@@ -58,6 +59,24 @@ def test_mistaken_names_and_folders_are_named(twostream, tmp_path):
         ended = twostream(*arguments)
         assert (ended.status, ended.stderr.count("\n")) == (2, 1), ended.stderr
         assert message in ended.stderr
+
+
+def test_mistakes_that_would_cost_a_training_or_a_folder_are_found_first(
+    twostream, tmp_path, monkeypatch
+):
+    for name in ("run/a", "run/b", "walk/c", "walk/d"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / f"{name}.mp4").touch()
+    monkeypatch.chdir(tmp_path)  # so the first command leaves twostream-work among the classes
+    assert (
+        "validation videos"
+        in twostream("run", "hybrid", "data.videos=.", "model.fusion=svm").stderr
+    )
+    assert "another folder" in twostream("extract", "hybrid", "data.videos=.", "store=.").stderr
+    assert twostream("check", "hybrid", "data.videos=.", "--json").json["classes"] == [
+        "run",
+        "walk",
+    ]
 
 
 def test_help_and_recipe_mistakes_import_nothing_heavy():

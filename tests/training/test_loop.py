@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from small_tasks import flow_task, squares_store, work
+from twostream.errors import InputError
 from twostream.models.tensor_files import read_weights
 from twostream.training import loop
 from twostream.training.learner import Learner
@@ -99,6 +100,11 @@ def test_little_memory_makes_micro_batches(store, tmp_path):
     task = flow_task(store, tmp_path)
     roomy, cramped = (Learner(task, 7, CPU, sharers).micro_batch for sharers in (1, 10**6))
     assert cramped < 7 < roomy
+
+
+def test_batch_norm_on_one_sample_is_an_error_that_names_the_key(store, tmp_path):
+    with pytest.raises(InputError, match=r"train\.batch_size"):
+        trained(flow_task(store, tmp_path, "train.batch_size=1"))
 
 
 def test_divergence_is_an_error_that_names_the_key(store, tmp_path):

@@ -37,6 +37,7 @@ class Catalog:
     validation: tuple[Video, ...]
     test: tuple[Video, ...]
     missing: tuple[str, ...]  # listed, but not under the root
+    missing_from_test: int = 0
 
     @property
     def parts(self) -> dict[Part, tuple[Video, ...]]:
@@ -115,7 +116,10 @@ def survey(
             missing.append(path)
     _carve(parts, {row.part for row in listing.rows}, config, seed, previous or {})
     train, validation, test = map(tuple, parts.values())
-    return Catalog(files.root, listing.layout, classes, train, validation, test, tuple(missing))
+    untested = sum(row.part == "test" and row.path not in files.entries for row in listing.rows)
+    return Catalog(
+        files.root, listing.layout, classes, train, validation, test, tuple(missing), untested
+    )
 
 
 def _carve(

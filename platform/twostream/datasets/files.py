@@ -17,7 +17,8 @@ VIDEO_EXTENSIONS = frozenset(
     | {"webm", "wmv", "y4m"}
 )
 _CLUTTER = re.compile(
-    r"/(\.|(__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information|lost\+found)(/|$))"
+    r"/(\.|(__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information|lost\+found"
+    r"|twostream-work)(/|$))"
 )
 _OUTSIDE = re.compile(r"/|\.\.(/|$)|[A-Za-z]:/|[a-z][a-z0-9+]*://")
 

@@ -17,6 +17,12 @@ def read_folders(files: VideoFiles) -> Listing:
         for name in (name for name, part in parts.items() if part == "train"):
             _refuse_empty(files.folders(name), rows)
         return Listing("split folders", rows)
+    if {"train", "test"} <= set(parts.values()):
+        other = next(name for name in folders if name not in parts)
+        raise InputError(
+            f"data.videos has train and test folders, but also {other!r}, which is neither; "
+            "move it away, or give the labels in data.splits."
+        )
     rows = [_row(path, path, "train") for path in files.videos]
     _refuse_empty(folders, rows)
     return Listing(naming_scheme(files.videos) or "class folders", rows)

@@ -39,6 +39,8 @@ class Importer:
     extension: str  # ids get it, so that lists of video files fit them
 
     def into(self, root: Location) -> dict[str, Any]:
+        if root == self.tree:
+            raise InputError("STORE must be another folder than TREE.")
         folders = scan(self.tree)
         has_flow = any("x" in folder.series for folder in folders.values())
         layer = Layer.of_flow(dict(self.flow.identity())) if has_flow else None

@@ -1,5 +1,6 @@
 """A saved model, applied to video files."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -24,6 +25,8 @@ from twostream.sampling.views import fixed_views
 from twostream.storage import Location, locate
 from twostream.training.hardware import to_device
 from twostream.video.decode import VideoError, count_frames, pick_frames, probe, read_frames
+
+log = logging.getLogger(__name__)
 
 VideoPath = str | os.PathLike[str] | Location
 
@@ -66,6 +69,13 @@ class Predictor:
     @cached_property
     def estimator(self) -> Estimator | None:
         config = self.card.flow_config(self.folder)
+        trained_on = (self.card.flow_identity or {}).get("version")
+        if config and trained_on != (current := config.identity()["version"]):
+            log.warning(
+                "This model was trained on version %s of %s and now gets version %s, so its "
+                "predictions may shift a little.",
+                *(trained_on, config.method, current),
+            )
         return open_estimator(config) if config else None
 
     def predict(self, video: VideoPath, top: int = 5) -> Prediction:

@@ -108,14 +108,14 @@ def _read_parquet(file: Location) -> pa.Table:
 
 
 def _read_csv(file: Location) -> pa.Table:
-    """The header is the first line of three or more cells, so a title above it does no harm."""
+    """The header is the first line to name two classes, so a title above it does no harm."""
     text = ListFile.read(file, max_line_characters=_MOST_CHARACTERS_A_ROW)
     rows: list[list[str]] = []
     for number, line in text.filled_lines():
         if not rows:
             delimiter = max(",;\t", key=line.count)
         (cells,) = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
-        if sum(map(bool, cells)) < (1 if rows else 3):
+        if not any(cells) or (not rows and sum(map(bool, cells[1:])) < 2):
             continue
         if rows and len(cells) != len(rows[0]):
             raise text.error(number, f"{len(cells)} cells, where the header has {len(rows[0])}")

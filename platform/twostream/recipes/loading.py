@@ -1,5 +1,6 @@
 """Finding a recipe, reading its YAML, and laying `key=value` arguments over it."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -66,6 +67,8 @@ def _check_what_it_will_try(recipe: Recipe) -> None:
         pinned = override({"model.fusion": fusion})
         for key, dimension in dimensions.items():
             ends = (dimension.low, dimension.high) if isinstance(dimension, Range) else dimension
+            if isinstance(dimension, Range) and not dimension.whole:
+                ends = (*ends, dimension.low + (dimension.high - dimension.low) / math.pi)
             for value in ends:
                 pinned.override({key: value})
     for variant in recipe.study.variants.values():

@@ -35,6 +35,8 @@ def describe(error: ValidationError, root: type[BaseModel], overridden: Collecti
             return f"In {key or 'the recipe'}: {cause}."
         case "model_type":
             return redact(f"{key} is a section with keys of its own, so it cannot be {value!r}.")
+        case "int_from_float":
+            return f"{key} takes whole numbers only; in a range, set `whole: true`."
         case "missing":
             return f"{key} must be set."
     return redact(f"{key} cannot be {value!r}: {message[0].lower()}{message[1:]}.")

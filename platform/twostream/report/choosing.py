@@ -14,7 +14,12 @@ from twostream.training.task import Epoch
 
 
 def curves(histories: Mapping[str, Sequence[Epoch]]) -> Picture:
-    panels = (("Loss", "train/loss", "val/log_loss"), ("Top-1", "train/top1", "val/top1"))
+    panels: tuple[tuple[str, str, str], ...] = (
+        ("Loss", "train/loss", "val/log_loss"),
+        ("Top-1", "train/top1", "val/top1"),
+    )
+    if "weight/rgb" in histories.get("fused", [{}])[0]:
+        panels += (("Learned RGB weight", "", "weight/rgb"),)
     with drawing(9.6, 3, len(panels)) as made:
         for axes, (title, *keys) in zip(made.axes, panels, strict=True):
             for name, history in histories.items():

@@ -24,6 +24,8 @@ def headline(result: dict[str, Any], streams: Mapping[str, Scores]) -> Iterator[
     if failed := result["failed"]:
         of_test = result["unusable_test_videos"]
         note += f" Unusable videos left out: {len(failed)} in all, {of_test} from the test split."
+    if leaked := result["groups_also_trained_on"]:
+        note += f" Test groups that the lists also put in training, which flatters this: {leaked}."
     if "fused" in streams:
         note += " " + _gain(streams)
     yield Table("accuracy", "Test accuracy", ["Model", "Top-1", "Top-5", "Mean class"], rows, note)

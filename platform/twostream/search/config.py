@@ -31,7 +31,7 @@ Dimension = Annotated[
 
 class SweepConfig(Config):
     mode: Literal["cached", "end_to_end"] = "cached"
-    trials: int = Field(20, ge=1, le=100_000)
+    trials: int = Field(40, ge=1, le=100_000)
     space: dict[str, Dimension] | None = None  # by recipe key; unset, the mode's default
     views: int = Field(4, ge=1, le=100)  # cached of each video
     head: HeadConfig = HeadConfig()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from twostream.config import fingerprint
 from twostream.datasets.catalog import Catalog, Video, load_catalog
 from twostream.datasets.config import DataConfig
+from twostream.errors import InputError
 from twostream.storage import Entry, Location, locate
 from twostream.store.layers import FRAMES
 from twostream.store.reader import Store, is_store
@@ -29,6 +30,8 @@ def open_corpus(config: DataConfig, store: str | None, seed: int, output: Locati
     catalog = load_catalog(config, seed, earlier, stored_files(config))
     if (assignment := earlier | catalog.assignment()) != earlier:
         _split_file(config, seed, output).write_json(assignment)
+    if store and locate(store) == catalog.root and not is_store(catalog.root):
+        raise InputError("`store` must be another folder than data.videos.")
     default = workspace() / "stores" / fingerprint(str(catalog.root), config.frames)
     return Corpus(config, catalog, locate(store or default))
 

@@ -9,6 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from twostream.config import fingerprint
+from twostream.datasets.catalog import Catalog
 from twostream.errors import InputError
 from twostream.inference.config import EvaluateConfig
 from twostream.inference.score_files import Scores, write_scores
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_VERSION = 1  # raise it when the same model would get other scores
 STREAMS = ("rgb", "flow", "fused")
 
 
@@ -33,6 +35,13 @@ def evaluate(job: Job) -> dict[str, Any]:
     config, swept = job.recipe.evaluate, None
     if not job.corpus.catalog.test:
         raise InputError("There are no test videos; raise data.test_fraction, or list some.")
+    if leaked := _leaked_groups(job.corpus.catalog):
+        log.warning(
+            "The lists put %d groups, such as %r, in both training and test, which flatters "
+            "the accuracy; `twostream check` names them.",
+            len(leaked),
+            min(leaked),
+        )
     if config.model:
         model = locate_model(config.model, job.recipe.tracking)
         _check_saved_model(job, read_card(model))
@@ -45,7 +54,7 @@ def evaluate(job: Job) -> dict[str, Any]:
         raise InputError("None of the test videos is usable.")
 
     videos = data.corpus.fingerprint(data.usable.test)
-    key = fingerprint(str(model), weights, videos, sorted(data.failed), config)
+    key = fingerprint(_VERSION, str(model), weights, videos, sorted(data.failed), config)
     folder = job.output / "evaluations" / key
     with job.run.child("evaluate", "evaluate", key, config.model_dump(mode="json")) as run:
         if not (folder / "result.json").is_file():
@@ -58,6 +67,11 @@ def evaluate(job: Job) -> dict[str, Any]:
                 target.log_metrics(_flat_metrics(result))
                 target.log_folder(folder / "report")
     return result | {"run_id": job.run.id}
+
+
+def _leaked_groups(catalog: Catalog) -> set[str]:
+    seen = {video.group for video in (*catalog.train, *catalog.validation)}
+    return seen & {video.group for video in catalog.test}
 
 
 def _check_saved_model(job: Job, card: ModelCard) -> None:
@@ -100,7 +114,10 @@ def _measure(
         "report": str(folder / "report/report.html"),
         "scores": str(folder / "scores"),
         "videos": len(usable.test),
-        "unusable_test_videos": len(data.corpus.catalog.test) - len(usable.test),
+        "unusable_test_videos": len(data.corpus.catalog.test)
+        - len(usable.test)
+        + usable.missing_from_test,
+        "groups_also_trained_on": len(_leaked_groups(usable)),
         "failed": data.summary()["failed"],
         "split": job.recipe.data.split,
         "views": str(config.views),

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_VERSION = 1  # raise it when the same streams would give other features
+
 
 class Caching(NamedTuple):
     views: ViewsConfig
@@ -42,7 +44,11 @@ def cache_features(job: Job, trained: Trained, *, heads: bool, tokens: bool) -> 
     random = fixed._replace(augment=recipe.train.augment)
     train, validation = (
         plan_parts(
-            job, trained.model, videos, job.output / "features" / fingerprint(trained.key, how), how
+            job,
+            trained.model,
+            videos,
+            job.output / "features" / fingerprint(_VERSION, trained.key, how),
+            how,
         )
         for videos, how in ((usable.train if heads else (), random), (usable.validation, fixed))
     )

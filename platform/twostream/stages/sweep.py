@@ -7,12 +7,14 @@ from functools import partial
 from typing import Any
 
 from twostream.config import fingerprint
+from twostream.datasets.catalog import Catalog
 from twostream.errors import InputError
 from twostream.models.card import CARD_FILE
 from twostream.search.outcomes import Outcome, choose, read_outcomes
 from twostream.stages.extract import Extracted, extract
 from twostream.stages.features import cached_views
 from twostream.stages.job import Job
+from twostream.stages.tasks import initial_weights
 from twostream.stages.train import Trained, check_model, model_folder, train, train_streams
 from twostream.storage import Location
 from twostream.tracking.registry import log_model
@@ -29,11 +31,12 @@ Tell = Callable[[Outcome], None]
 @dataclass(frozen=True)
 class Swept:
     job: Job  # the winner's, whose data or flow may differ from the recipe's
-    trained: Trained
+    trained: Trained  # on which the choice was made, before any refit
     model: Location
     folder: Location | None = None  # None if there was nothing to search
     outcomes: tuple[Outcome, ...] = ()
     winner: Outcome | None = None
+    planned_trials: int = 0
 
     def summary(self) -> dict[str, Any]:
         best: dict[str, Any] = {"fusion": self.trained.config.fusion}
@@ -41,14 +44,18 @@ class Swept:
             best = {"fusion": self.winner.fusion, "trial": self.winner.name}
             best |= {"params": self.winner.params, **self.winner.metrics}
         trials = sum(not outcome.is_baseline for outcome in self.outcomes)
-        return {"model": str(self.model), "trials": trials, "best": best}
+        failed = self.planned_trials - trials
+        return {"model": str(self.model), "trials": trials, "failed_trials": failed, "best": best}
 
 
 def sweep_command(job: Job) -> dict[str, Any]:
     from twostream.stages.reports import sweep_report
 
     swept = sweep(job)
-    return swept.summary() | {"report": str(sweep_report(job, swept)), "run_id": job.run.id}
+    result = swept.summary() | {"report": str(sweep_report(job, swept)), "run_id": job.run.id}
+    if swept.folder and job.recipe.sweep.mode == "cached":
+        result["scores"] = str(swept.folder / "validation")
+    return result
 
 
 def sweep(job: Job) -> Swept:
@@ -62,10 +69,11 @@ def sweep(job: Job) -> Swept:
 
 def _cached(job: Job) -> Swept:
     recipe = job.recipe
+    if recipe.model.fusion not in (None, "mean") and not recipe.model.is_joint:
+        _require_validation(job.corpus.catalog)  # now, rather than after training
     trained = train(job)
     if recipe.model.is_joint or recipe.model.flow is None:
-        trained = _refit(job, trained) or trained
-        return Swept(job, trained, trained.model)
+        return Swept(job, trained, (_refit(job, trained) or trained).model)
     if not trained.data.usable.validation and recipe.model.fusion in (None, "mean"):
         log.warning("sweep: there are no validation videos, so the streams are simply averaged")
         return Swept(job, trained, trained.model)
@@ -78,16 +86,16 @@ def _cached(job: Job) -> Swept:
     depends_on = trained.key, recipe.model, cached_views(job)
     folder, outcomes, winner = _search(job, trained.data, depends_on, search)
     refitted = _refit(job, trained)
-    trained = refitted or trained
-    model = model_folder(job, trained.key, folder.name, winner.name)
+    final = refitted or trained
+    model = model_folder(job, final.key, folder.name, winner.name)
     if not (model / CARD_FILE).is_file():
         from twostream.stages.assemble import save_whole
         from twostream.stages.sweep_cached import fusion_weights
 
         config = recipe.override(winner.params).model
         weights = fusion_weights(job, folder, winner, refitted)
-        save_whole(job, model, config, trained.tasks, trained.data.usable, weights)
-    return Swept(job, trained, model, folder, outcomes, winner)
+        save_whole(job, model, config, final.tasks, final.data.usable, weights)
+    return Swept(job, trained, model, folder, outcomes, winner, _planned_trials(job))
 
 
 def _end_to_end(job: Job) -> Swept:
@@ -108,24 +116,38 @@ def _end_to_end(job: Job) -> Swept:
     depends_on = (
         videos,
         job.layers,
+        [initial_weights(job, name).name for name in recipe.model.streams],
+        [
+            extra.fingerprint(extra.catalog.train)
+            for each in job.extra_corpora.values()
+            for extra in each
+        ],
         {k: v for k, v in job.settings.items() if k.startswith(("model.", "train."))},
     )
     folder, outcomes, winner = _search(job, data, depends_on, search)
     winners_job = Job(recipe.for_whole_training(winner.params), tracked=False)
     trained = train(winners_job)
-    trained = _refit(winners_job, trained) or trained
-    return Swept(winners_job, trained, trained.model, folder, outcomes, winner)
+    model = (_refit(winners_job, trained) or trained).model
+    return Swept(winners_job, trained, model, folder, outcomes, winner, _planned_trials(job))
+
+
+def _planned_trials(job: Job) -> int:
+    return len(job.recipe.search_space().fusion_of_each_trial())
+
+
+def _require_validation(catalog: Catalog) -> None:
+    if not catalog.validation:
+        raise InputError(
+            "A sweep chooses on validation videos, and there are none; give each class more "
+            "videos, raise data.validation_fraction, or set model.fusion=mean."
+        )
 
 
 def _search(
     job: Job, data: Extracted, depends_on: object, search: Callable[[Location, Tell], None]
 ) -> tuple[Location, tuple[Outcome, ...], Outcome]:
     recipe = job.recipe
-    if not data.usable.validation:
-        raise InputError(
-            "A sweep chooses on validation videos, and there are none; give each class more "
-            "videos, or raise data.validation_fraction."
-        )
+    _require_validation(data.usable)
     space = recipe.search_space()
     key = fingerprint(_VERSION, depends_on, recipe.sweep, space, recipe.seed)
     folder = job.output / "sweeps" / key

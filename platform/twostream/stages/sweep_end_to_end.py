@@ -19,6 +19,7 @@ from twostream.stages.placement import place_workers
 from twostream.stages.train import train
 from twostream.stages.tune import run_trials
 from twostream.storage import Location
+from twostream.tracking.registry import locate_model
 from twostream.training.task import Epoch, Task
 
 _MORE_EPOCHS_THAN_ANY = 10**6
@@ -43,6 +44,7 @@ class _Trial:
                 params=params,
                 log_loss=best["val/log_loss"],
                 top_k=(best["val/top1"],),
+                rgb_weight=best.get("weight/rgb"),
                 seconds=time.monotonic() - began,
                 stopped_early=not is_last,
                 curve=tuple(curve),
@@ -71,10 +73,13 @@ def search(job: Job, folder: Location, tell: Callable[[Outcome], None]) -> None:
     )
     at_once = min(max(int(slots // one.most_workers), 1), len(proposer.fusions))
     shared = place_workers(recipe.train, at_once)
-    places = {
+    places: Params = {
         "train.workers": shared.workers,
         "train.cpus_per_worker": shared.cpus,
     }
+    for key, uri in recipe.flat().items():  # trials cannot ask the registry
+        if key.endswith(".weights") and str(uri).startswith("models:/"):
+            places[key] = str(locate_model(uri, recipe.tracking))
     scheduler = ASHAScheduler(
         time_attr="epoch",
         max_t=_MORE_EPOCHS_THAN_ANY,

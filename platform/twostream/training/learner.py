@@ -7,8 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from twostream.errors import InputError
 from twostream.models.stream import blank_snippets
 from twostream.models.tensor_files import read_weights
+from twostream.models.two_stream import EndToEnd
 from twostream.sampling.batches import Batch
 from twostream.sampling.snippets import Snippets
 from twostream.training import distributed, hardware, optimise
@@ -76,6 +78,11 @@ class Learner:
         """The summed log loss and the hits."""
         return torch.stack(self._judge(self.network.eval(), batch, slice(None), smoothing=0))
 
+    def stream_weights(self) -> dict[str, float]:
+        """Those that a fusion trained end to end has learned so far, if it has any."""
+        share = self.network.fusion.rgb_weight() if isinstance(self.network, EndToEnd) else None
+        return {} if share is None else {"weight/rgb": share, "weight/flow": 1 - share}
+
     def _judge(
         self, forward: nn.Module, batch: Batch, rows: slice, smoothing: float
     ) -> tuple[Tensor, Tensor]:
@@ -84,8 +91,16 @@ class Learner:
             for name, snippets in batch.inputs.items()
         }
         labels = batch.labels[rows].to(self._device, non_blocking=True)
-        with hardware.autocast(self._dtype, self._device):
-            logits = forward(inputs)
+        try:
+            with hardware.autocast(self._dtype, self._device):
+                logits = forward(inputs)
+        except ValueError as error:
+            if "more than 1 value per channel" not in str(error):
+                raise
+            raise InputError(
+                "Batch norm needs two samples at a time on each worker; raise train.batch_size "
+                "or train.micro_batch, or use fewer train.workers."
+            ) from None
         counts = self._task.class_counts
         loss = optimise.classification_loss(logits, labels, smoothing, counts).sum()
         chosen = logits.masked_fill(~optimise.own_classes(labels, counts), -math.inf).argmax(-1)

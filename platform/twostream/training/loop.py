@@ -51,6 +51,7 @@ def train(task: Task, device: torch.device, cpus: int = 1, sharers: int = 1) -> 
             if not math.isfinite(loss):
                 raise Diverged(f"The {task.name} loss is {loss}; lower train.{task.name}.lr.")
             epoch = {"train/loss": loss, "train/top1": top1, "lr": rate} | pace.metrics()
+            epoch |= learner.stream_weights()
             _end_epoch(progress, epoch | _validate(task, learner, reader, device, cpus), learner)
             if rank == 0:
                 task.history_file.write_json(progress.history)
