@@ -1,11 +1,11 @@
 # twostream run tsn-cpu data.videos=VIDEOS [data.splits=LISTS]
 #
-# `tsn` with ResNet-18, cut to fit 2 cores and a few hundred videos: smaller crops, fewer test
-# views, and AdamW, which needs fewer steps. docs/models.md has its measured accuracy.
+# `tsn` with ResNet-18, cut to fit 2 cores and a few hundred videos: smaller flow crops, fewer
+# test views, and AdamW, which needs fewer steps. docs/models.md has its measured accuracy.
 
 model:
-  rgb: {backbone: resnet18.a1_in1k, size: 160, dropout: 0.5}
-  flow: {backbone: resnet18.a1_in1k, size: 112, length: 5, dropout: 0.5}
+  rgb: {backbone: resnet18.tv_in1k, dropout: 0.5}
+  flow: {backbone: resnet18.tv_in1k, size: 112, length: 5, dropout: 0.5}
   segments: 3
   fusion: mean
   combine: logits
@@ -15,8 +15,8 @@ train:
   batch_size: 16
   min_epoch_samples: 384  # so that a very small dataset still gets enough steps
   label_smoothing: 0.1
-  rgb: {epochs: 2, lr: 5e-4, partial_bn: true}
-  flow: {epochs: 8, lr: 1e-3}
+  rgb: {epochs: 2, lr: 1e-4, partial_bn: true}
+  flow: {epochs: 14, lr: 6e-4}
   augment: {scale: [0.66, 1]}
   validation: {positions: 5}
 

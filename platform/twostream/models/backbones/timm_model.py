@@ -18,15 +18,15 @@ class TimmBackbone(Backbone):
         self._options: dict[str, Any] = {"model_name": name, "num_classes": 0}
         if about and about.fixed_input_size:
             self._options["img_size"] = size
-        self.net: Any = timm.create_model(in_chans=channels, **self._options)
+        net: Any = timm.create_model(in_chans=channels, **self._options)
         if name.startswith("vgg"):  # two dense layers, written as convolutions, around a dropout
-            neck = self.net.pre_logits
+            neck = net.pre_logits
             neck.fc1, neck.fc2 = map(DenseConv2d.in_place_of, (neck.fc1, neck.fc2))
             neck.drop.p = dropout
-        self.mean, self.std = self.net.pretrained_cfg["mean"], self.net.pretrained_cfg["std"]
-        self.width = self.net.head_hidden_size
-        self.token_width = self.net.num_features
-        self._channels_last = getattr(self.net, "output_fmt", None) == "NHWC"
+        self.net = net
+        self.mean, self.std = net.pretrained_cfg["mean"], net.pretrained_cfg["std"]
+        self.width, self.token_width = net.head_hidden_size, net.num_features
+        self._channels_last = getattr(net, "output_fmt", None) == "NHWC"
 
     def features(self, images: Tensor) -> Tensor:
         features = self.net.forward_features(images)
