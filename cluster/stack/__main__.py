@@ -71,7 +71,11 @@ def ray_nodes() -> Iterator[None]:
             include_dashboard=True,
             dashboard_port=RAY_PORT,
         )
-        cluster.add_node(num_cpus=cores - cores // 2, object_store_memory=2**29)
+        cluster.add_node(
+            num_cpus=cores - cores // 2,
+            object_store_memory=2**29,
+            runtime_env_dir_name="worker",  # or it unpacks a job over the head's copy
+        )
         for each in (signal.SIGTERM, signal.SIGHUP):  # Ray has put in handlers of its own
             signal.signal(each, signal.default_int_handler)
         yield

@@ -18,7 +18,8 @@ def test_it_takes_the_job_that_it_prints_stays_on_loopback_and_stops_cleanly(fol
 
     before, log = set(psutil.pids()), folder / "stack.log"
     command = [sys.executable, "-m", "stack", folder / "stack"]
-    with Service(command, log, {"PYTHONPATH": str(CHECKOUT / "cluster")}) as stack:
+    environment = {"PYTHONPATH": str(CHECKOUT / "cluster"), "RAY_TMPDIR": str(folder)}
+    with Service(command, log, environment) as stack:
         stack.wait_until(lambda: log.read_text().index("Ctrl-C"))
         lines = "\n".join(re.findall(r"^  (\. .*|ray job .*)$", log.read_text(), re.MULTILINE))
         # The other tests run whole pipelines.
