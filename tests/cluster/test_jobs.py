@@ -195,6 +195,8 @@ def test_training_is_unchanged_by_dead_workers_a_lost_node_and_outages(calm, lab
     )
     submit(lab, "train", "shaken", store=CALM_STORE).failure()
     assert_sprung(*traps)
+    checkpoint = training_files(lab, "shaken", "checkpoint.pt")["rgb"].read_bytes()
+    assert not any(secret.encode() in checkpoint for secret in lab.secrets)
 
     def outages(lab, address):
         lab.tracking.is_down, lab.mlflow_back_at = True, time.monotonic() + 60
@@ -301,7 +303,7 @@ def test_a_job_that_cannot_work_says_why_at_its_start(lab):
     assert lab.s3.matching(r"PUT \S+/refused/\S+/shards/") == []
 
 
-def test_no_secret_is_in_any_log_run_checkpoint_or_recipe(calm, lab):
+def test_no_secret_is_in_any_log_run_model_or_recipe(calm, lab):
     folder = lab.hosts.folder
     logs = [*folder.glob("job-*.log"), *folder.glob("host*/ray/session_2*/logs/**/*")]
     places = {str(log): log.read_bytes() for log in logs if log.is_file()}
