@@ -4,7 +4,7 @@
 # test views, and AdamW, which needs fewer steps. docs/models.md has its measured accuracy.
 
 model:
-  rgb: {backbone: resnet18.tv_in1k, dropout: 0.5}
+  rgb: {backbone: resnet18.tv_in1k, dropout: 0.2}
   flow: {backbone: resnet18.tv_in1k, size: 112, length: 5, dropout: 0.5}
   segments: 3
   fusion: mean
@@ -15,7 +15,7 @@ train:
   batch_size: 16
   min_epoch_samples: 384  # so that a very small dataset still gets enough steps
   label_smoothing: 0.1
-  rgb: {epochs: 2, lr: 1e-4, partial_bn: true}
+  rgb: {epochs: 3, lr: 2e-4, partial_bn: true}
   flow: {epochs: 14, lr: 6e-4}
   augment: {scale: [0.66, 1]}
   validation: {positions: 5}
