@@ -81,6 +81,11 @@ def test_an_imported_store_stands_in_for_its_videos_and_for_no_other_flow(twostr
     ended = twostream("extract", "hybrid-cpu", *settings)
     assert ended.status == 2 and "flow-tvl1-classic" in ended.stderr
 
+    (shard,) = (tmp_path / "store/frames/shards").iterdir()
+    shard.write_bytes(shard.read_bytes()[:-1])
+    ended = twostream("extract", "hybrid-cpu", *settings, "flow.method=tvl1-classic")
+    assert ended.status == 2 and "is damaged" in ended.stderr and shard.exists()
+
 
 def test_a_store_becomes_a_tree_with_its_lists(twostream, tmp_path):
     for name in ("shaking hands/a", "shaking hands/b", "walk/c", "walk/d"):

@@ -56,7 +56,7 @@ def test_the_printed_link_leads_to_the_trials_and_the_figures(page, experiment, 
         page.goto(re.search(r"Open (http\S+)", printed)[1])
         for name in ("small", "sweep"):
             row = page.locator(".ag-row", has=page.get_by_role("link", name=name, exact=True)).first
-            row.locator("label").first.click()
+            row.locator("button[data-component-id*=runnamecellrenderer]").first.click()
         expect(page.get_by_role("link", name="trial-002 cross_attention")).to_be_visible()
 
         page.get_by_role("link", name="small", exact=True).first.click()

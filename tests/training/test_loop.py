@@ -90,10 +90,24 @@ def test_a_batch_larger_than_the_data_shrinks(store, tmp_path, monkeypatch):
     )
     trained(
         flow_task(
-            store, tmp_path, "train.batch_size=256", "train.epochs=2", "train.precision=mixed"
+            store,
+            tmp_path,
+            "train.batch_size=256",
+            "train.epochs=2",
+            "train.precision=mixed",
+            "model.flow.size=64",
         )
     )
     assert sizes == [22, 22]
+
+
+def test_tiny_inputs_train_as_in_float32_whatever_the_precision(store, tmp_path):
+    settings = ("model.flow.size=16", "train.epochs=1")
+    exact, mixed = (
+        trained(flow_task(store, tmp_path / p, *settings, f"train.precision={p}"))
+        for p in ("float32", "mixed")
+    )
+    assert losses(mixed) == losses(exact)
 
 
 def test_little_memory_makes_micro_batches(store, tmp_path):

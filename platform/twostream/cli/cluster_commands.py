@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from twostream.cli.command import Commands, Reply, add_command, add_recipe_arguments
+from twostream.cli.pipeline_commands import recipe_of
 
 
 def register(commands: Commands) -> None:
@@ -11,9 +12,7 @@ def register(commands: Commands) -> None:
 
 
 def doctor(arguments: Namespace) -> Reply:
-    from twostream.recipes.loading import load_recipe
-
-    recipe = load_recipe(arguments.recipe, arguments.overrides)
+    recipe = recipe_of(arguments)
     from twostream.stages.doctor import examine
     from twostream.stages.job import Job
 

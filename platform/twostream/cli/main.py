@@ -33,7 +33,6 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
     try:
         arguments = _parse(argv)
         with _progress_on_stderr():

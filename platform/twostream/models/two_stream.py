@@ -89,7 +89,3 @@ class TwoStreamModel(nn.Module):
 
     def forward(self, inputs: Inputs) -> dict[str, Tensor]:
         return self.decide(self.encode(inputs))
-
-    def rgb_weight(self) -> float | None:
-        fusion = self.joint.fusion if isinstance(self.joint, EndToEnd) else self.fusion
-        return fusion.rgb_weight() if fusion else None

@@ -19,7 +19,11 @@ from twostream.errors import InputError, JobError
 log = logging.getLogger(__name__)
 
 _EMBEDDED = "TWOSTREAM_EMBEDDED"
-_QUIET = {"RAY_DATA_DISABLE_PROGRESS_BARS": "1", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+_QUIET = {
+    "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_ENABLE_AUTO_CONNECT": "0",  # or a thread that outlives Ctrl-C starts a Ray of its own
+}
 # Left alone, Ray reports usage and listens on the LAN address, and so do gloo and NCCL.
 LOOPBACK_ONLY = {
     "RAY_USAGE_STATS_ENABLED": "0",

@@ -41,9 +41,10 @@ def extract(job: Job, corpus: Corpus | None = None) -> Extracted:
     catalog = corpus.catalog
     failed = dict.fromkeys(catalog.missing, "It is listed, but the file is not there.")
     _refuse_too_many(failed, corpus)
+    has_videos = catalog.root != corpus.store
 
     with job.run.child("extract", "extract", str(corpus.store), job.recipe.flow.identity()) as run:
-        store = prepare_store(corpus.store, corpus.config.frames, job.layers)
+        store = prepare_store(corpus.store, corpus.config.frames, job.layers, has_videos)
         pieces = plan(store, catalog.videos, job.layers)
         wanted = {piece.video for piece in pieces}
         if pieces:

@@ -102,7 +102,7 @@ def _complete(job: Job, tasks: Sequence[Task], on_epoch: OnEpoch | None) -> None
             job.connect()
             from twostream.stages.train_workers import while_training
 
-            for _ in while_training(unfinished, job.output):
+            for _ in while_training(unfinished):
                 for watcher in watchers:
                     watcher.catch_up(aloud=watcher.task in unfinished)
         for watcher in watchers:

@@ -19,13 +19,12 @@ from twostream.errors import JobError
 from twostream.stages import cluster
 from twostream.stages.background import NODE_WAIT_MINUTES, while_running
 from twostream.stages.placement import place_workers
-from twostream.storage import Location
 from twostream.training.task import Task
 
 _DIVERGED = "diverged.txt"
 
 
-def while_training(tasks: Sequence[Task], output: Location) -> Iterator[None]:
+def while_training(tasks: Sequence[Task]) -> Iterator[None]:
     """Train the tasks in turn on one group of workers, yielding now and then."""
     config = tasks[0].config
     placement = place_workers(config)

@@ -2,35 +2,41 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from twostream.errors import InputError
 from twostream.storage import Location
 from twostream.store.index import LayerIndex
 from twostream.store.layers import FRAMES, Layer
-from twostream.store.reader import FORMAT, Store
+from twostream.store.reader import FORMAT, Store, is_store
 from twostream.store.shard import Shard
 from twostream.video.config import FrameConfig
 
 _ABANDONED_AFTER_NS = 24 * 3600 * 10**9  # anything younger may belong to a running job
 
 
-def prepare_store(root: Location, frames: FrameConfig, layers: Iterable[Layer]) -> Store:
-    """The store at `root`, made if need be, ready for these layers and rid of damaged shards."""
-    if not (root / "store.json").is_file():
+def prepare_store(
+    root: Location, frames: FrameConfig, layers: Iterable[Layer], can_mend: bool = True
+) -> Store:
+    """The store at `root`, made if need be, ready for these layers and rid of damaged shards.
+
+    Unless the caller `can_mend` them, they are the only copy of their other rows, and stay.
+    """
+    if not is_store(root):
         (root / "store.json").write_json({"format": FORMAT, "frames": frames})
     store = Store(root)
-    for key, stored in store.frame_config:
-        if (wanted := getattr(frames, key)) != stored:
-            raise InputError(
-                f"The store at {root} was made with data.{key}={stored}, not {wanted}; "
-                "set `store` to another place, or use its setting."
-            )
+    store.require_frames(frames)
     damaged: list[Shard] = []
     for layer in layers:
         if not (description := root / layer.name / "layer.json").is_file():
             description.write_json(layer)
         damaged += _audit(store.index(layer))
         store.index(layer).update_summary()
+    if damaged and not can_mend:
+        raise InputError(
+            f"The shard {damaged[0].data} is damaged, and data.videos names only the store; "
+            "restore that file, or extract or import into the store again."
+        )
     for shard in damaged:
         shard.delete()
     return Store(root) if damaged else store
@@ -41,7 +47,8 @@ def verify(store: Store) -> list[Shard]:
     indexes = [store.index(layer) for layer in (FRAMES, *store.flow_layers)]
     damaged = [shard for index in indexes for shard in index.commits if not shard.is_sound()]
     for shard in damaged:
-        shard.damage_report.write_bytes(b"")
+        with suppress(OSError):
+            shard.damage_report.write_bytes(b"")
     return damaged
 
 
@@ -59,10 +66,12 @@ def _audit(index: LayerIndex) -> Iterator[Shard]:
         ):
             continue
         if shard.is_sound():
-            shard.damage_report.delete()
-            shard.commit.write_bytes(shard.commit.read_bytes())  # newer than its shard again
+            with suppress(OSError):  # the store may be read-only
+                shard.damage_report.delete()
+                shard.commit.write_bytes(shard.commit.read_bytes())  # newer than its shard again
         else:
             yield shard
     for uncommitted in files.values():
         if time.time_ns() - uncommitted.modified_ns > _ABANDONED_AFTER_NS:
-            (index.root / "shards" / uncommitted.path).delete()
+            with suppress(OSError):
+                (index.root / "shards" / uncommitted.path).delete()

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from twostream.errors import InputError, JobError
-from twostream.storage import locate
 from twostream.tracking.config import TrackingConfig, redact
 
 if TYPE_CHECKING:
@@ -81,5 +80,5 @@ def _reach_database(uri: str) -> None:
 
 def _artifact_root(config: TrackingConfig) -> str | None:
     """Beside a SQLite file, rather than wherever the first command happened to run."""
-    scheme, _, path = config.resolved_uri.partition(":///")
-    return str(locate(path).parent / "mlflow-artifacts") if scheme == "sqlite" else None
+    database = config.sqlite_file
+    return str(database.parent / "mlflow-artifacts") if database else None

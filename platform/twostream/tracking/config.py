@@ -4,6 +4,7 @@ import re
 from pydantic import field_serializer
 
 from twostream.config import Config
+from twostream.storage import Location, locate
 from twostream.workspace import workspace
 
 
@@ -18,8 +19,9 @@ class TrackingConfig(Config):
     experiment: str = "twostream"
 
     @property
-    def is_default(self) -> bool:
-        return not (self.uri or os.environ.get("MLFLOW_TRACKING_URI"))
+    def sqlite_file(self) -> Location | None:
+        scheme, _, path = self.resolved_uri.partition(":///")
+        return locate(path.partition("?")[0]) if scheme == "sqlite" else None
 
     @property
     def resolved_uri(self) -> str:

@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -29,7 +30,7 @@ class Tracker:
     def __init__(self, config: TrackingConfig, output: Location) -> None:
         self.config = config
         self.server = redact(config.resolved_uri)
-        self.receipts = output / "logged" / fingerprint(self.server, config.experiment, str(output))
+        self.receipts = output / "logged" / _pairing(config, output)
         self._failure: JobError | None = None
 
     @cached_property
@@ -49,6 +50,15 @@ class Tracker:
     def flush(self, **patience: float) -> None:
         if "outbox" in vars(self):
             self.outbox.flush(**patience)
+
+
+def _pairing(config: TrackingConfig, output: Location) -> str:
+    """An id for this output in this MLflow. If either is deleted, runs start afresh."""
+    file = output / f"logged/{fingerprint(redact(config.resolved_uri), config.experiment)}.json"
+    database = config.sqlite_file
+    if not file.is_file() or (database and not database.is_file()):
+        file.write_json(uuid.uuid4().hex)
+    return file.read_json()
 
 
 class Run:

@@ -17,12 +17,18 @@ from twostream.training import distributed, hardware, optimise
 from twostream.training.networks import blank_network, towers_of
 from twostream.training.task import Task
 
+# Smaller inputs shrink to maps that are smaller than a filter, on which torch 2.14's bfloat16
+# convolutions give wrong gradients on a CPU.
+_SMALL_INPUT = 64
+
 
 class Learner:
     def __init__(self, task: Task, batch_size: int, device: torch.device, sharers: int) -> None:
         """`sharers` is the number of workers on this machine."""
         self._task, self._batch_size, self._device = task, batch_size, device
         self._dtype = hardware.compute_dtype(task.config.precision, device)
+        if device.type == "cpu" and min(each.size for each in task.inputs.values()) < _SMALL_INPUT:
+            self._dtype = torch.float32
         phase = task.phase
         self.network = blank_network(task.name, task.model, sum(task.class_counts))
         self.network.load_state_dict(read_weights(task.initial_weights))
