@@ -95,9 +95,9 @@ def loading_table(store: Store, tree: Path) -> str:
 def _mmaction(tree: Path, snippets: int, length: int, testing: bool) -> Callable[[int], object]:
     """Its TSN flow pipelines, less the first resize, which these frames do not need."""
     from mmaction.datasets import RawframeDataset
-    from mmaction.utils import register_all_modules
+    from mmengine.registry import init_default_scope
 
-    register_all_modules()
+    init_default_scope("mmaction")
     augment = [
         {"type": "RandomResizedCrop", "area_range": (0.33, 0.75)},
         {"type": "Resize", "scale": (224, 224), "keep_ratio": False},
