@@ -63,6 +63,6 @@ def test_the_printed_link_leads_to_the_trials_and_the_figures(page, experiment, 
         page.get_by_role("tab", name="Artifacts").click()
         page.get_by_text("figures", exact=True).click()
         page.get_by_text("confusion.png").click()
-        figure = page.locator("img[src^='data:image/png'], img[src^='blob:']").first
+        figure = page.locator("img[src^='blob:']:visible").first
         expect(figure).to_be_visible()
         assert figure.evaluate("image => image.naturalWidth") > 500
