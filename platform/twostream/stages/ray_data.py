@@ -23,7 +23,8 @@ def numbers(count: int) -> ray.data.Dataset:
     # Without max_retries, which has no named parameter yet, a dying task is retried for ever.
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
     ray.data.DataContext.get_current().raise_original_map_exception = True
-    return ray.data.range(count, override_num_blocks=count)
+    # Not `range`, whose read tasks would be an operator too, and have cores reserved for them.
+    return ray.data.from_items([{"id": n} for n in range(count)], override_num_blocks=count)
 
 
 def while_executing(rows: ray.data.Dataset, demand: Demand) -> Generator[None, None, None]:

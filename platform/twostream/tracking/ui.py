@@ -3,21 +3,14 @@
 import os
 import sys
 from typing import NoReturn
-from urllib.parse import quote
 
 from twostream.tracking.client import MLFLOW_ENVIRONMENT
 from twostream.tracking.config import TrackingConfig
 
-_COLUMNS = ("test/fused/top1", "val/top1", "val/log_loss", "weight/rgb")
-
 
 def runs_page(experiment_id: str) -> str:
     """Without the query, the UI may open on its tracing view."""
-    columns = quote(",".join(f"metrics.`{metric}`" for metric in _COLUMNS), safe="")
-    return (
-        f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
-        f"&selectedColumns={columns}"
-    )
+    return f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
 
 
 def serve(config: TrackingConfig, port: int) -> NoReturn:
