@@ -1,5 +1,6 @@
 """However training is split, stopped or spread out, it computes the same thing."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,11 @@ def test_several_workers_reach_the_loss_of_one(store, tmp_path, monkeypatch, wor
     settings = {"plain": PLAIN, "normed": NORMED}
     alone = [trained(flow_task(store, tmp_path / name, *keys)) for name, keys in settings.items()]
     spread = [flow_task(store, tmp_path / f"{name}-n", *keys) for name, keys in settings.items()]
+    # One validation video, so that some workers have none.
+    lone = [flow_task(store, tmp_path / name, *PLAIN, "train.epochs=1") for name in ("v", "v-n")]
+    lone = [replace(task, validation=task.validation[:1]) for task in lone]
+    alone.append(trained(lone[0]))
+    spread.append(lone[1])
     torch.multiprocessing.spawn(work, (workers, tmp_path / "meeting", spread), nprocs=workers)
     assert alone[0].history()[-1]["train/loss"] < alone[0].history()[0]["train/loss"] - 0.01
     for one, many in zip(alone, spread, strict=True):
