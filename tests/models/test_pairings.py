@@ -30,7 +30,7 @@ def test_refused_from_the_recipe(recipe, overrides, reason):
     ("settings", "reason"),
     [
         ({"rgb": {"backbone": "test_vit"}}, "chain of 2D layers, which test_vit is not"),
-        ({"flow": {"backbone": "i3d"}}, "chain of 2D layers, which i3d is not"),
+        ({"flow": {"backbone": "i3d", "length": 4}}, "chain of 2D layers, which i3d is not"),
         ({"rgb": {"backbone": "grid"}}, "chain of 2D layers, which grid is not"),
         ({"flow": {"backbone": "resnet10t"}}, "RGB's has 96 channels and flow's 512"),
         ({"layer": "layer3"}, "no feature map called 'layer3'.*did you mean 'layer3.0'"),
