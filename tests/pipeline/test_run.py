@@ -14,6 +14,7 @@ import pytest
 import yaml
 
 import twostream as package
+from twostream.inference.score_files import read_scores
 from twostream.models.card import read_card
 from twostream.storage import locate
 
@@ -165,13 +166,21 @@ def test_a_saved_model_is_refused_on_groups_that_it_trained_on(experiment, resul
 def test_probes_break_the_stream_that_they_aim_at(experiment, result):
     probes = "evaluate.probes=[shuffled_fields, shuffled_frames, recoloured]"
     probed = experiment("evaluate", probes, f"evaluate.model={result['model']}").json
-    top1, probes = probed["top1"], probed["probes"]
-    assert top1 == result["top1"]
+    assert probed["top1"] == result["top1"] and len(probed["probes"]) == 3
+
+    def top1(name, directions):
+        """On the classes that the stream can know; on the others it only guesses."""
+        scores = read_scores(locate(f"{probed['scores']}/{name}.parquet"))
+        is_direction = np.isin(
+            np.array(scores.classes)[scores.labels], ["left", "right", "up", "down"]
+        )
+        return (scores.values.argmax(1) == scores.labels)[is_direction == directions].mean()
+
     # A square's motion is the same in every field, so their order means nothing.
-    assert probes["shuffled_fields"] == pytest.approx(top1, abs=0.11)
-    assert probes["shuffled_frames"]["flow"] < top1["flow"] - 0.2
-    assert probes["recoloured"]["rgb"] < top1["rgb"] - 0.1
-    assert probes["recoloured"]["flow"] > 0.5
+    assert min(top1(name, directions=True) for name in ("flow", "shuffled_fields-flow")) >= 0.9
+    assert top1("shuffled_frames-flow", directions=True) < 0.7
+    assert top1("recoloured-flow", directions=True) >= 0.7
+    assert top1("recoloured-rgb", directions=False) < top1("rgb", directions=False) - 0.15
 
 
 def test_too_many_bad_videos_and_a_wrong_backbone_stop_the_job(experiment, result):
