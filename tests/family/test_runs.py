@@ -41,6 +41,8 @@ def reduced(name):
     for stream, config in recipe.model.streams.items():
         if config.backbone.startswith("vgg"):  # 134 million weights take seconds a step
             overrides[f"model.{stream}.backbone"] = "test_resnet"
+        if config.backbone.startswith("mobilenet"):  # from scratch, it is slow to start
+            overrides |= {f"model.{stream}.size": 64, f"train.{stream}.min_epoch_samples": 1200}
     return [name, *(f"{key}={value}" for key, value in overrides.items())]
 
 
