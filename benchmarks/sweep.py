@@ -5,15 +5,14 @@
 Both run as commands, so each pays for Ray's start, and the cached one for building its cache.
 """
 
-import json
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 from benchmarks.page import machine, publish, table
+from benchmarks.timing import command
 from twostream.recipes.loading import load_recipe
 from twostream.stages.job import output_of
 
@@ -23,7 +22,7 @@ _END_TO_END_EPOCHS = 2
 
 def main() -> None:
     arguments = sys.argv[1:]
-    _command("train", *arguments)
+    command("train", *arguments)
     trained = Path(str(output_of(load_recipe(arguments[0], arguments[1:]))))
     rows, rates = [], {}
     for mode, trials in _TRIALS.items():
@@ -32,7 +31,7 @@ def main() -> None:
                 shutil.copytree(trained / kept, Path(output, kept))
             settings = f"sweep.mode={mode}", f"sweep.trials={trials}", f"output={output}"
             began = time.perf_counter()
-            done = _command(
+            done = command(
                 "sweep", *arguments, *settings, f"train.fused.epochs={_END_TO_END_EPOCHS}"
             )["trials"]
             seconds = time.perf_counter() - began
@@ -43,12 +42,6 @@ def main() -> None:
         "sweep",
         table(["Mode", "Trials", "Seconds", "Trials an hour"], rows),
         f"{ratio} {machine('ray', 'torch')}",
-    )
-
-
-def _command(*arguments: str) -> dict:
-    return json.loads(
-        subprocess.check_output([sys.executable, "-m", "twostream", *arguments, "--json"])
     )
 
 

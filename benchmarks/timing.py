@@ -1,11 +1,15 @@
 """One way to time things, for us and for the peers."""
 
+import json
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
 Result = TypeVar("Result")
 
+TWOSTREAM = (sys.executable, "-m", "twostream")
 _RUNS, _ENOUGH_SECONDS = 5, 0.5
 
 
@@ -17,3 +21,8 @@ def timed(work: Callable[[], Result]) -> tuple[Result, float]:
         result = work()
         seconds.append(time.process_time() - start)
     return result, 1000 * min(seconds)
+
+
+def command(*arguments: str) -> dict:
+    """The result of a twostream command, run as users run it."""
+    return json.loads(subprocess.check_output([*TWOSTREAM, *arguments, "--json"]))

@@ -116,6 +116,13 @@ def test_another_datasets_labels_follow_the_recipes_own(tasks, tmp_path):
     assert {each.store for each in flow.validation} == {0}
 
 
+def test_another_dataset_has_the_recipes_frames_unless_it_names_its_own(places, videos):
+    extras = f"train.flow.extra_data=[{{videos: {videos}}}, {{videos: {videos}, fps: 5}}]"
+    recipe = load_recipe("tsn", [*places, "data.short_side=96", "data.fps=10", extras])
+    corpora = Job(recipe, tracked=False).extra_corpora["flow"]
+    assert [(each.config.short_side, each.config.fps) for each in corpora] == [(96, 10), (96, 5)]
+
+
 def test_another_dataset_cannot_bring_in_held_out_videos(tasks, videos):
     with pytest.raises(InputError, match="which this recipe validates or tests on"):
         tasks(f"train.flow.extra_data=[{{videos: {videos}, split: 2}}]")

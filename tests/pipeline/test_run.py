@@ -82,7 +82,10 @@ def test_mlflow_has_a_parent_with_a_child_for_each_stage_and_trial(experiment, r
     )
     assert fusions == dict.fromkeys(("late", "concat", "cross_attention", "weighted", "gated"), 1)
     assert {"rgb-alone", "flow-alone", "average"} < set(trials)
-    assert 0 < trials["trial-003 weighted"].data.metrics["weight/rgb"] < 1
+    weighted = trials["trial-003 weighted"]
+    assert 0 < weighted.data.metrics["weight/rgb"] < 1
+    lasted_ms = weighted.info.end_time - weighted.info.start_time
+    assert lasted_ms >= 1000 * weighted.data.metrics["seconds"] - 1
     assert {run.info.status for run in (parent, *stages.values(), *trials.values())} == {"FINISHED"}
 
     curve = client.get_metric_history(stages["train flow"].info.run_id, "val/log_loss")
@@ -235,3 +238,26 @@ def test_a_study_says_which_differences_are_real(experiment, result):
     assert rows["rgb only"]["top1"] == rows["RGB alone"]["top1"] == result["top1"]["rgb"]
     assert rows["rgb only"]["low"] < rows["rgb only"]["difference"] < 0
     assert "the baseline" in Path(study["report"]).read_text()
+
+
+def test_a_study_on_validation_scores_no_test_video(experiment, result):
+    evaluations = experiment.folder / "output/evaluations"
+    before = sorted(evaluations.iterdir())
+    study = experiment(
+        "study",
+        "study={part: validation, measure: flow, seeds: [0], baseline: longer}",
+        "study.variants={shorter: {evaluate.positions: 1}, longer: {}}",
+        *("train.refit=true", "evaluate.probes=[shuffled_fields]"),
+    ).json
+    assert sorted(evaluations.iterdir()) == before
+    assert (study["part"], study["baseline"]) == ("validation", "longer")
+    # Training validated this stream by itself, with the views of the variant "shorter".
+    histories = (experiment.folder / "output/training").glob("flow-*/history.json")
+    epochs = json.loads(min(histories, key=lambda file: file.stat().st_mtime).read_text())
+    best = min(epochs, key=lambda epoch: epoch["val/log_loss"])
+    rows = {row["name"]: row for row in study["rows"]}
+    assert rows["shorter"]["top1"] == pytest.approx(best["val/top1"])
+    assert rows["shorter"]["difference"] == pytest.approx(
+        rows["shorter"]["top1"] - rows["longer"]["top1"]
+    )
+    assert "shuffled_fields" in Path(study["report"]).read_text()

@@ -36,6 +36,8 @@ def test_shipped_recipes_load_and_open_with_their_command(name):
         ("sweep.space={model.width: {low: 64, high: 256}}", "set `whole: true`"),
         ("sweep.space={train.flow.lr: [0.1]}", "set sweep.mode=end_to_end"),
         ("study.variants={a: {model.fusoin: late}}", "did you mean 'model.fusion'?"),
+        ("study={variants: {gated: {}}, baseline: gate}", "no variant; did you mean 'gated'?"),
+        ("study.variants={flow alone: {}}", "rename that variant"),
     ],
 )
 def test_a_mistake_exits_2_with_one_sentence(twostream, argument, message):

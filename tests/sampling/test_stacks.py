@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+import torch
 from pydantic import ValidationError
 
 from sampling.clips import SIDE, WHOLE, clip_of, seen, uniform
@@ -9,7 +10,9 @@ from twostream.flow.config import FlowConfig
 from twostream.flow.estimator import open_estimator
 from twostream.sampling.clip import Clip
 from twostream.sampling.config import FlowInput, FrameInput
+from twostream.sampling.snippets import sample
 from twostream.sampling.views import Crop, View
+from twostream.store import codec
 
 CODEC_ERROR = 0.15  # pixels: 8 bits and JPEG
 
@@ -37,6 +40,17 @@ def test_a_stack_holds_neighbouring_fields_in_order(length):
 
     expected = [(t, -t / 2) for t in range(12 - length, 12)]
     np.testing.assert_allclose(vectors(stack), expected, atol=CODEC_ERROR)
+
+
+@pytest.mark.parametrize("size", [17, 48, 100])
+def test_resizing_is_bilinear(size):
+    frame = np.random.default_rng(size).integers(0, 256, (40, 56, 3), np.uint8)
+    clip = Clip(2, lambda *_: [codec.encode_frame(frame)])
+    view = View(0, Crop(width=1.0, height=0.8, x=1, y=0), flip=False)
+    crop = torch.from_numpy(clip.frames([0])[0][:32, 16:]).permute(2, 0, 1)[None].float()
+    expected = torch.nn.functional.interpolate(crop, size, mode="bilinear")[0]
+    levels = sample(clip, {"rgb": FrameInput(size=size)}, [view])["rgb"].levels[0, 0, 0]
+    assert (levels - expected).abs().max() <= 1  # rounding to bytes
 
 
 def test_stacked_rgb_holds_frames_a_stride_apart():

@@ -7,7 +7,7 @@ import pytest
 
 from shared_data import DATA, needs_data
 from twostream.video.config import FrameConfig
-from twostream.video.decode import VideoError, read_frames
+from twostream.video.decode import VideoError, count_frames, pick_frames, read_frames
 from twostream.video.source import Source
 from video_files import encode, panning, remux
 
@@ -123,21 +123,45 @@ def test_a_rewritten_file_gets_a_new_index(tmp_path):
         assert_pieces_match(path, AS_IS, [80])
 
 
-@pytest.mark.parametrize("fps", [None, 25])
-@pytest.mark.parametrize("name", SEEKABLE)
-def test_a_late_piece_does_not_decode_what_comes_before(videos, monkeypatch, name, fps):
-    config = FrameConfig(short_side=None, fps=fps)
-    next(read_frames(videos[name], config, 1))  # the index is built once a process
-    decoded, decode = [], Source.decode
+@pytest.fixture
+def decoded(monkeypatch):
+    stamps, decode = [], Source.decode
 
     def counting(source, packets):
         for frame in decode(source, packets):
-            decoded.append(frame.pts)
+            stamps.append(frame.pts)
             yield frame
 
     monkeypatch.setattr(Source, "decode", counting)
+    return stamps
+
+
+@pytest.mark.parametrize("fps", [None, 25])
+@pytest.mark.parametrize("name", SEEKABLE)
+def test_a_late_piece_does_not_decode_what_comes_before(videos, decoded, name, fps):
+    config = FrameConfig(short_side=None, fps=fps)
+    next(read_frames(videos[name], config, 1))  # the index is built once a process
+    decoded.clear()
     assert len(list(read_frames(videos[name], config, 180, 190))) == 10
     assert 10 <= len(decoded) < 45
+
+
+@pytest.mark.parametrize("fps", [None, 11, 30])
+@pytest.mark.parametrize("name", ["open-gop.mp4", "b-frames.avi", "wmv2.wmv"])
+def test_counting_and_picking_skip_most_of_a_long_video(tmp_path, decoded, name, fps):
+    codec, options = (SEEKABLE | OTHERS)[name]
+    path = encode(tmp_path / name, panning(101) * 20, codec, options={"g": "12", **options})
+    config = FrameConfig(short_side=None, fps=fps)
+    whole = list(read_frames(path, config))
+    wanted = [0, 1, 400, 403, len(whole) - 1]
+    decoded.clear()
+
+    assert count_frames(path, config) == len(whole)
+    picked = pick_frames(path, config, wanted)
+    np.testing.assert_array_equal([picked[at] for at in wanted], [whole[at] for at in wanted])
+    assert len(decoded) < 200 if name in SEEKABLE else len(decoded) == 2 * 2020
+    with pytest.raises(IndexError, match=f"no frame {len(whole)}"):
+        pick_frames(path, config, [5, len(whole)])
 
 
 def test_memory_does_not_grow_with_length(tmp_path):

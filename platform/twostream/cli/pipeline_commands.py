@@ -119,7 +119,9 @@ def study(arguments: Namespace) -> Reply:
     result, run = study(recipe)
     header = ["", "top-1", "spread", "difference", "from", "to", ""]
     rows = [list(row.values()) for row in result["rows"]]
-    about = f"Differences are from {result['baseline']}, with 95% intervals."
+    about = "On {part} videos. Differences are from {baseline}, with 95% intervals.".format(
+        **result
+    )
     return Reply(result, f"{table([header, *rows])}\n{about}\n\n{_places(result, run)}")
 
 

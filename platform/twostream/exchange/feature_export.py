@@ -10,9 +10,8 @@ from twostream.errors import InputError
 from twostream.inference.predictor import Predictor
 from twostream.inference.scoring import input_chunks, join_views
 from twostream.sampling.clip import Clip
-from twostream.sampling.config import Source
 from twostream.storage import Location
-from twostream.store.layers import Layer
+from twostream.store.layers import Layer, Source, flow_layers
 from twostream.store.reader import Store
 
 log = logging.getLogger(__name__)
@@ -53,11 +52,7 @@ def _layers_for(predictor: Predictor, store: Store) -> dict[Source, Layer]:
     """The very layers that the model was trained on, and never merely similar ones."""
     card = predictor.card
     store.require_frames(card.frames)
-    layers: dict[Source, Layer] = {
-        source: Layer.of_flow(card.flow_identity or {}, source)
-        for source in card.model.sources
-        if source != "frames"
-    }
+    layers = flow_layers(card.flow_identity or {}, card.model.sources)
     for layer in layers.values():
         if layer not in store.flow_layers:
             raise InputError(

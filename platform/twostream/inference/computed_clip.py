@@ -11,9 +11,9 @@ from twostream.extraction.fields import encode_fields
 from twostream.flow.estimator import Estimator
 from twostream.models.config import ModelConfig
 from twostream.sampling.clip import Clip
-from twostream.sampling.config import Source
 from twostream.sampling.views import View, snippet_rows
 from twostream.store import codec
+from twostream.store.layers import Source
 
 
 def computed_clip(

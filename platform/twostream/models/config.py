@@ -3,7 +3,8 @@ from typing import Literal, Self, get_args
 from pydantic import Field, model_validator
 
 from twostream.config import Config
-from twostream.sampling.config import FlowInput, FrameInput, Source, sources
+from twostream.sampling.config import FlowInput, FrameInput, sources
+from twostream.store.layers import Source
 
 ScoreFusionName = Literal["late", "mean", "svm"]
 FeatureFusionName = Literal["concat", "cross_attention", "weighted", "gated"]

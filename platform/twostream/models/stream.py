@@ -32,9 +32,9 @@ class Intake(nn.Module):
         if self.flow_network:
             stacks = self.flow_network(stacks)
         if self.bound:
-            stacks = stacks.clamp(-self.bound, self.bound) / self.std
+            stacks = stacks.clamp(-self.bound, self.bound).div_(self.std)
         else:
-            stacks = (stacks - self.mean) / self.std
+            stacks = (stacks - self.mean).div_(self.std)
         if self.takes_clips:
             return stacks.transpose(1, 2)  # [N,C,T,S,S]
         return stacks.flatten(1, 2)  # [N,T*C,S,S], x and y interleaved

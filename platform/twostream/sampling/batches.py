@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 from twostream.sampling.clip import Clip
-from twostream.sampling.config import AugmentConfig, Example, FrameInput, Source
+from twostream.sampling.config import AugmentConfig, Example, FrameInput
 from twostream.sampling.snippets import Snippets
 from twostream.sampling.views import View, random_views
-from twostream.store.layers import Layer
+from twostream.store.layers import Layer, Source
 from twostream.store.reader import Store
 
 

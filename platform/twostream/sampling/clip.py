@@ -4,17 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from twostream.sampling.config import Source
 from twostream.store import codec
 from twostream.store.codec import Blob, QuantisedField
-from twostream.store.layers import FRAMES, Layer
+from twostream.store.layers import FRAMES, Layer, Source
 from twostream.store.reader import Store
 
 ReadRows = Callable[[Source, Sequence[int]], Sequence[Blob]]
 
 
 class Clip:
-    """Decodes each row once, however many views look at it."""
+    """It keeps the rows last asked for, so views in order of time decode each row once."""
 
     def __init__(self, num_frames: int, read: ReadRows) -> None:
         self.num_frames = num_frames
@@ -39,6 +38,8 @@ class Clip:
     def _decoded(
         self, source: Source, rows: Sequence[int], known: dict, decode: Callable[[Blob], object]
     ) -> list:
+        for row in known.keys() - set(rows):
+            del known[row]
         if new := sorted(set(rows) - known.keys()):
             known.update(zip(new, map(decode, self._read(source, new)), strict=True))
         return [known[row] for row in rows]

@@ -3,9 +3,8 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from twostream.config import Config
-from twostream.store.layers import Direction
+from twostream.store.layers import Source
 
-Source = Literal["frames"] | Direction
 Fraction = Annotated[float, Field(gt=0, le=1)]
 
 

@@ -26,8 +26,9 @@ class Snippets(NamedTuple):
     @classmethod
     def empty(cls, snippet: FrameInput, videos: int, views: int) -> "Snippets":
         shape = (videos, views, snippet.length, 2 if isinstance(snippet, FlowInput) else 3)
-        levels = torch.empty(*shape, snippet.size, snippet.size, dtype=torch.uint8)
-        return cls(levels, torch.empty(shape), torch.empty(shape))
+        # numpy asks for huge pages. With small ones, page faults take longer than filling them.
+        levels = np.empty((*shape, snippet.size, snippet.size), np.uint8)
+        return cls(torch.from_numpy(levels), torch.empty(shape), torch.empty(shape))
 
     def values(self, device: torch.device | str = "cpu") -> Tensor:
         """float32 [B,K,T,C,S,S]: RGB from 0 to 1, or flow in the stored frames' pixels."""
@@ -37,10 +38,12 @@ class Snippets(NamedTuple):
     def fill(self, video: int, clip: Clip, snippet: FrameInput, views: Sequence[View]) -> None:
         """Write one video's views in place."""
         levels, gain, offset = (part[video].numpy() for part in self)
-        for k, view in enumerate(views):
-            if k and views[k - 1] == view._replace(flip=not view.flip):
-                _mirror(levels[k - 1], levels[k])
-                gain[k], offset[k] = gain[k - 1], offset[k - 1]
+        in_time = sorted(range(len(views)), key=lambda k: views[k].moment)
+        for before, k in zip([None, *in_time], in_time, strict=False):
+            view = views[k]
+            if before is not None and views[before] == view._replace(flip=not view.flip):
+                _mirror(levels[before], levels[k])
+                gain[k], offset[k] = gain[before], offset[before]
                 flipped = True
             else:
                 _crop_stack(clip, snippet, view, levels[k], gain[k], offset[k])
@@ -106,9 +109,14 @@ def _crop_stack(
 
 
 def _resize(image: np.ndarray, size: int, out: np.ndarray | None = None) -> np.ndarray:
-    shrinks_far = min(image.shape[:2]) > _MAX_LINEAR_SHRINK * size
-    interpolation = cv2.INTER_AREA if shrinks_far else cv2.INTER_LINEAR
-    return cv2.resize(image, (size, size), out, interpolation=interpolation)
+    height, width = image.shape[:2]
+    if height == width == size or min(height, width) > _MAX_LINEAR_SHRINK * size:
+        return cv2.resize(image, (size, size), out, interpolation=cv2.INTER_AREA)
+    # Bilinear, as `cv2.resize` would give it, in half the time.
+    x, y = width / size, height / size
+    source_of_pixel = np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(image, source_of_pixel, (size, size), out, flags, cv2.BORDER_REPLICATE)
 
 
 def _mirror(source: np.ndarray, out: np.ndarray) -> None:

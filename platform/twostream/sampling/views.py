@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twostream.sampling.config import AugmentConfig, FlowInput, FrameInput, Source, ViewsConfig
+from twostream.sampling.config import AugmentConfig, FlowInput, FrameInput, ViewsConfig
+from twostream.store.layers import Source
 
 _CENTRE_AND_CORNERS = ((0.5, 0.5), (0.0, 0.0), (1.0, 0.0), (0.0, 1.0), (1.0, 1.0))
 _MAX_STRETCH = 4 / 3

@@ -1,4 +1,4 @@
-"""A study's variants against the best single stream."""
+"""A study's variants against a baseline."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -33,9 +33,12 @@ class Comparison(NamedTuple):
     rows: list[Row]
 
 
-def compare(results: Mapping[str, Results], single_streams: Sequence[str]) -> Comparison:
+def compare(
+    results: Mapping[str, Results], single_streams: Sequence[str], baseline: str | None = None
+) -> Comparison:
+    """Unless it is named, the baseline is the better single stream."""
     by_seed = {name: _top1_by_seed(each) for name, each in results.items()}
-    baseline = max(single_streams, key=lambda name: by_seed[name].mean())
+    baseline = baseline or max(single_streams, key=lambda name: by_seed[name].mean())
     rows = []
     for name in (*single_streams, *(name for name in results if name not in single_streams)):
         interval = paired_interval(*_differences(name, results[name], results[baseline]))
@@ -63,7 +66,7 @@ def _differences(
     groups: list[str] = []
     for repeat, scores in own.items():
         if list(scores.videos) != list(baseline[repeat].videos):
-            raise InputError(f"The variant {name!r} is tested on other videos than the first is.")
+            raise InputError(f"The variant {name!r} is scored on other videos than the first is.")
         differences.append(_hits(scores) - _hits(baseline[repeat]))
         groups += scores.groups or scores.videos
         weights.append(np.full(len(scores.videos), 1 / len(scores.videos)))

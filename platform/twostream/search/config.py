@@ -3,10 +3,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from twostream.config import Config
+from twostream.errors import InputError, did_you_mean
 from twostream.training.config import HeadConfig
 
 Params = dict[str, Any]
 """Values by dotted recipe key."""
+
+ALONE = {"rgb": "RGB alone", "flow": "flow alone"}
+"""The rows that every study has, by stream."""
 
 
 class Range(Config):
@@ -45,3 +49,14 @@ class StudyConfig(Config):
     measure: Literal["rgb", "flow", "fused"] = "fused"  # a variant without flow counts with RGB
     seeds: tuple[int, ...] = Field((0, 1, 2), min_length=1)
     splits: tuple[int, ...] | None = None  # unset, the recipe's own
+    part: Literal["test", "validation"] = "test"  # a study that will choose must use validation
+    baseline: str | None = None  # a variant; unset, the better single stream
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if taken := sorted(self.variants.keys() & set(ALONE.values())):
+            raise InputError(f"Every study has the row {taken[0]!r}; rename that variant.")
+        if self.baseline not in (None, *self.variants):
+            hint = did_you_mean(str(self.baseline), self.variants)
+            raise InputError(f"study.baseline is {self.baseline!r}, which is no variant{hint}")
+        return self

@@ -3,6 +3,7 @@
 import atexit
 import logging
 import os
+import secrets
 import shutil
 import socket
 import sys
@@ -139,6 +140,8 @@ def _private_home() -> Iterator[None]:
     home, private = Path.home(), Path(tempfile.mkdtemp(prefix="twostream-home-"))
     atexit.register(shutil.rmtree, private, ignore_errors=True)
     (private / "ray_bootstrap_config.yaml").write_text("{}")
+    (private / ".ray").mkdir()
+    (private / ".ray/auth_token").write_text(secrets.token_hex())  # Ray would announce its own
     for entry in home.glob(".*"):
         if entry.name != ".ray":
             (private / entry.name).symlink_to(entry)

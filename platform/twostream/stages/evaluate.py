@@ -2,32 +2,23 @@
 
 import hashlib
 import logging
-import zlib
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
-import safetensors.numpy
+from typing import Any
 
 from twostream.config import fingerprint
 from twostream.datasets.catalog import Catalog
 from twostream.errors import InputError
-from twostream.inference.config import EvaluateConfig
-from twostream.inference.score_files import Scores, write_scores
+from twostream.inference.score_files import write_scores
 from twostream.models.card import WEIGHTS_FILE, ModelCard, read_card
+from twostream.stages import scoring
 from twostream.stages.extract import Extracted, extract
 from twostream.stages.job import Job
-from twostream.stages.parts import Part, complete, plan_parts
 from twostream.stages.sweep import Swept, sweep
 from twostream.storage import Location
 from twostream.tracking.registry import locate_model
 from twostream.training import metrics
 
-if TYPE_CHECKING:
-    import torch
-
 log = logging.getLogger(__name__)
 
-_VERSION = 1  # raise it when the same model would get other scores
 STREAMS = ("rgb", "flow", "fused")
 
 
@@ -54,7 +45,7 @@ def evaluate(job: Job) -> dict[str, Any]:
         raise InputError("None of the test videos is usable.")
 
     videos = data.corpus.fingerprint(data.usable.test)
-    key = fingerprint(_VERSION, str(model), weights, videos, sorted(data.failed), config)
+    key = fingerprint(scoring.VERSION, str(model), weights, videos, sorted(data.failed), config)
     folder = job.output / "evaluations" / key
     with job.run.child("evaluate", "evaluate", key, config.model_dump(mode="json")) as run:
         if not (folder / "result.json").is_file():
@@ -95,13 +86,7 @@ def _measure(
 
     config, usable = job.recipe.evaluate, data.usable
     log.info("evaluate: %d test videos, %s views each", len(usable.test), config.views)
-    parts = plan_parts(job, model, usable.test, folder / "parts", config)
-    complete(job, parts, _score_part)
-    read = [safetensors.numpy.load(part.file.read_bytes()) for part in parts]
-    scores = {
-        name: Scores.of(usable.test, usable.classes, np.concatenate([part[name] for part in read]))
-        for name in sorted(read[0])
-    }
+    scores = scoring.score_videos(job, model, usable.test, config, folder / "parts")
     for name, each in scores.items():
         write_scores(folder / f"scores/{name}.parquet", each)
     figures = {name: metrics.accuracies(s.values, s.known_labels()) for name, s in scores.items()}
@@ -127,25 +112,6 @@ def _measure(
     }
     evaluation_report(job, folder / "report", result, scores, swept)
     (folder / "result.json").write_json(result)
-
-
-def _score_part(part: Part, device: "torch.device") -> None:
-    from twostream.inference.probes import score_probe
-    from twostream.inference.scoring import score_clip
-    from twostream.sampling.views import fixed_views
-
-    config: EvaluateConfig = part.settings
-    predictor, rows = part.predictor(device), []
-    views = fixed_views(config, predictor.model.config.snippets_per_view)
-    for video, clip in zip(part.videos, part.clips(), strict=True):
-        row = score_clip(predictor.model, clip, views)
-        for probe in config.probes:
-            rng = np.random.default_rng(zlib.crc32(video.id.encode()))
-            probed = score_probe(probe, predictor.model, clip, views, predictor.estimator, rng)
-            row |= {f"{probe}-{name}": scores for name, scores in probed.items()}
-        rows.append(row)
-    stacked = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
-    part.file.write_bytes(safetensors.numpy.save(stacked))
 
 
 def _flat_metrics(result: dict[str, Any]) -> dict[str, float]:

@@ -9,13 +9,13 @@ import yaml
 from twostream.config import fingerprint
 from twostream.errors import InputError, JobError
 from twostream.recipes.recipe import Recipe
-from twostream.sampling.config import Source
 from twostream.stages import cluster, doctor
 from twostream.stages.corpus import Corpus, open_corpus
 from twostream.storage import Location, locate
-from twostream.store.layers import FRAMES, Layer
+from twostream.store.layers import FRAMES, flow_layers
 from twostream.tracking import provenance
 from twostream.tracking.runs import Run, Tracker
+from twostream.training.config import ExtraDataConfig
 from twostream.workspace import workspace
 
 # These say where and how a job runs, not what it computes.
@@ -39,11 +39,7 @@ class Job:
         self.trains = trains and recipe.evaluate.model is None
         self.recipe, self.output = recipe, output_of(recipe)
         self.corpus = open_corpus(recipe.data, recipe.store, recipe.seed, self.output)
-        self.flow_layers: dict[Source, Layer] = {
-            source: Layer.of_flow(dict(recipe.flow.identity()), source)
-            for source in recipe.model.sources
-            if source != "frames"
-        }
+        self.flow_layers = flow_layers(dict(recipe.flow.identity()), recipe.model.sources)
         self.layers = [FRAMES, *self.flow_layers.values()]
         self._is_tracked, self._is_connected = tracked, False
 
@@ -69,12 +65,16 @@ class Job:
     def extra_corpora(self) -> dict[str, list[Corpus]]:
         """The other datasets that each stream also learns from."""
         return {
-            name: [
-                open_corpus(extra, extra.store, self.recipe.seed, self.output)
-                for extra in self.recipe.train.phase(name).extra_data
-            ]
+            name: list(map(self._open_extra, self.recipe.train.phase(name).extra_data))
             for name in self.recipe.model.streams
         }
+
+    def _open_extra(self, extra: ExtraDataConfig) -> Corpus:
+        # Flow is in pixels a frame, so another size or rate would be another scale of motion.
+        frames = self.recipe.data.frames.model_dump(exclude=extra.model_fields_set)
+        return open_corpus(
+            extra.model_copy(update=frames), extra.store, self.recipe.seed, self.output
+        )
 
     def connect(self) -> None:
         """Call before any work on Ray. It fails now, rather than later, if the job cannot work."""

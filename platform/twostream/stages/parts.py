@@ -6,10 +6,9 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from twostream.datasets.catalog import Video
-from twostream.sampling.config import Source
 from twostream.stages.job import Job
 from twostream.storage import Location
-from twostream.store.layers import Layer
+from twostream.store.layers import Layer, Source
 from twostream.store.reader import Store
 
 if TYPE_CHECKING:

@@ -177,7 +177,7 @@ def _log_trial(sweep_run: Run, outcome: Outcome, aloud: bool) -> None:
             outcome.log_loss,
         )
     name = outcome.name if outcome.is_baseline else f"{outcome.name} {outcome.fusion}"
-    with sweep_run.child(name, "trial", params=outcome.params) as run:
+    with sweep_run.child(name, "trial", params=outcome.params).backdate(outcome.seconds) as run:
         run.set_tag("fusion", outcome.fusion or "none")
         for step, epoch in enumerate(outcome.curve, start=1):
             run.log_metrics(epoch, step)

@@ -22,6 +22,13 @@ from twostream.stages.placement import place_workers
 from twostream.training.task import Task
 
 _DIVERGED = "diverged.txt"
+# glibc gives large blocks back at once, and a third of a CPU's step then goes on faulting the same
+# activations in again. It reads these as the process starts.
+KEEP_FREED_MEMORY = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**40),
+}
 
 
 def while_training(tasks: Sequence[Task]) -> Iterator[None]:
@@ -48,6 +55,7 @@ def while_training(tasks: Sequence[Task]) -> Iterator[None]:
             run_config=RunConfig(
                 name=uuid.uuid4().hex,
                 storage_path=scratch,
+                worker_runtime_env={"env_vars": {} if placement.use_gpu else KEEP_FREED_MEMORY},
                 # An attempt to start a fixed number of workers waits a minute for their nodes.
                 failure_config=FailureConfig(
                     config.max_restarts, controller_failure_limit=4 * NODE_WAIT_MINUTES

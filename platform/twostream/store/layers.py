@@ -1,10 +1,12 @@
 """A store's layers: the frames once, and one more for each flow recipe and direction."""
 
+from collections.abc import Iterable
 from typing import Literal, Self
 
 from twostream.config import Config, fingerprint
 
 Direction = Literal["forward", "backward"]
+Source = Literal["frames"] | Direction
 FlowIdentity = dict[str, str | int | float | bool | None]
 
 
@@ -29,3 +31,8 @@ class Layer(Config):
 
 
 FRAMES = Layer()
+
+
+def flow_layers(identity: FlowIdentity, sources: Iterable[Source]) -> dict[Source, Layer]:
+    """A layer for each direction among the sources."""
+    return {source: Layer.of_flow(identity, source) for source in sources if source != "frames"}

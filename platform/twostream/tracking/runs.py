@@ -91,6 +91,11 @@ class Run:
         self.is_logged: bool = (once and self.has_receipt) or bool(parent and parent.is_logged)
         self._began_ms = _now_ms()
 
+    def backdate(self, seconds: float) -> "Run":
+        """For work that was over before its run is logged."""
+        self._began_ms -= round(1000 * seconds)
+        return self
+
     def child(
         self, name: str, stage: str, key: object = None, params: Mapping[str, object] | None = None
     ) -> "Run":

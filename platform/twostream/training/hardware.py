@@ -1,14 +1,15 @@
 """What the device is good at, and how much fits on it."""
 
 import math
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 
 import psutil
 import torch
 from torch import Tensor, nn
 
 from twostream.training.config import Precision
+from twostream.training.depthwise import FastDepthwise
 
 _MEMORY_FOR_ACTIVATIONS = 0.4  # the rest is for gradients in flight, workspaces and loaders
 _COPIES_OF_WEIGHTS = 5  # themselves, gradients, two moments and the best epoch's
@@ -26,10 +27,15 @@ def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native or precision == "mixed" else torch.float32
 
 
-def autocast(dtype: torch.dtype, device: torch.device) -> AbstractContextManager:
-    if dtype == torch.float32:
-        return torch.autocast(device.type, enabled=False)
-    return torch.autocast(device.type, dtype)
+@contextmanager
+def autocast(dtype: torch.dtype, device: torch.device) -> Iterator[None]:
+    mixed = dtype != torch.float32
+    learns_on_cpu = device.type == "cpu" and torch.is_grad_enabled()
+    with (
+        torch.autocast(device.type, dtype if mixed else None, enabled=mixed),
+        FastDepthwise() if mixed and learns_on_cpu else nullcontext(),
+    ):
+        yield
 
 
 def to_device(network: nn.Module, device: torch.device) -> nn.Module:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from twostream.models.config import ModelConfig
-from twostream.sampling.config import Example, FrameInput, Source
+from twostream.sampling.config import Example, FrameInput
 from twostream.storage import Location
-from twostream.store.layers import Layer
+from twostream.store.layers import Layer, Source
 from twostream.training.config import PhaseConfig, TrainConfig
 
 Epoch = dict[str, float]

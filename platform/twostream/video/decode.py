@@ -3,7 +3,9 @@
 A fault in the file's content raises `VideoError`; a file that cannot be read raises `OSError`.
 """
 
+import sys
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -18,6 +20,9 @@ from twostream.video.source import Source, open_source
 from twostream.video.timeline import Shown, Timeline
 
 __all__ = ["VideoError", "VideoInfo", "count_frames", "pick_frames", "probe", "read_frames"]
+
+_LONG_FRAMES = 1024  # extraction, too, trusts the index only beyond this
+_WORTH_SEEKING = 250  # frames; the usual distance between keyframes
 
 
 class VideoInfo(NamedTuple):
@@ -56,21 +61,42 @@ def read_frames(
 
 
 def count_frames(path: Path, config: FrameConfig) -> int:
-    """How many frames `read_frames` yields. Decodes them all, and converts none."""
-    with _open_reader(path, config) as reader:
-        return sum(len(shown.positions) for shown in reader.shown)
+    """How many frames `read_frames` yields. It converts none."""
+    return max(shown.positions.stop for shown, _ in _decode_from(path, config, sys.maxsize))
 
 
 def pick_frames(path: Path, config: FrameConfig, indices: Iterable[int]) -> dict[int, Picture]:
-    """The frames of `read_frames` at these positions, in one pass that converts no others."""
-    wanted = {int(index) for index in indices}
+    """The frames of `read_frames` at these positions. It converts no others."""
+    wanted = deque(sorted({int(index) for index in indices}))
     picked: dict[int, Picture] = {}
-    with _open_reader(path, config) as reader:
-        for frame, _, positions in reader.shown:
-            picked |= {index: reader.convert(frame) for index in positions if index in wanted}
-            if len(picked) == len(wanted):
+    can_skip = _index_if_long(path) is not None
+    while wanted:
+        before = len(picked)
+        for (frame, _, positions), convert in _decode_from(path, config, wanted[0]):
+            while wanted and wanted[0] in positions:
+                picked[wanted.popleft()] = convert(frame)
+            if not wanted:
                 return picked
-    raise IndexError(f"The video has no frame {min(wanted - picked.keys())}.")
+            if can_skip and len(picked) > before and wanted[0] > positions.stop + _WORTH_SEEKING:
+                break
+        else:
+            raise IndexError(f"The video has no frame {wanted[0]}.")
+    return picked
+
+
+def _decode_from(path: Path, config: FrameConfig, start: int) -> Iterator[tuple[Shown, Converter]]:
+    """From at or before a position: in a short video, from its beginning."""
+    index = _index_if_long(path)
+    with _open_reader(path, config, start if index else 0) as reader:
+        for shown in reader.shown:
+            if index:
+                index.confirm(shown.number, reader.source.stamp(shown.frame))
+            yield shown, reader.convert
+
+
+def _index_if_long(path: Path) -> FrameIndex | None:
+    index = frame_index(path)
+    return index if index and len(index.stamps) > _LONG_FRAMES else None
 
 
 class _Reader:

@@ -1,0 +1,35 @@
+"""Mixed precision on a CPU gives float32's gradients, by whichever path."""
+
+import pytest
+import torch
+from torch import nn
+
+from twostream.training.hardware import autocast
+
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (3, 2), (5, 1), (7, 2)])
+def test_depthwise_gradients(kernel, stride):
+    torch.manual_seed(0)
+    layer = nn.Conv2d(32, 32, kernel, stride, kernel // 2, groups=32)
+    maps = torch.randn(4, 32, 14, 14).to(memory_format=torch.channels_last).requires_grad_()
+
+    def gradients(dtype):
+        with autocast(dtype, CPU):
+            output = layer(maps)
+        assert output.dtype == dtype
+        return torch.autograd.grad(output.float().square().sum(), [maps, *layer.parameters()])
+
+    for mixed, exact in zip(gradients(torch.bfloat16), gradients(torch.float32), strict=True):
+        assert (mixed - exact).norm() < 0.02 * exact.norm()
+
+
+def test_a_strided_depthwise_layer_learns_in_float32():
+    layer, kept = nn.Conv2d(8, 8, 3, stride=2, groups=8), set()
+    with (
+        torch.autograd.graph.saved_tensors_hooks(lambda t: kept.add(t.dtype), lambda t: t),
+        autocast(torch.bfloat16, CPU),
+    ):
+        layer(torch.randn(2, 8, 9, 9).bfloat16())
+    assert kept == {torch.float32}
