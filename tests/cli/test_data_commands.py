@@ -77,3 +77,19 @@ def test_a_dry_run_foresees_the_size_and_stores_nothing(twostream, videos, tmp_p
     stored = sum(shard.stat().st_size for shard in (tmp_path / "store").glob("*/shards/*"))
     assert guess["bytes"] == pytest.approx(stored, rel=0.1)
     assert twostream("extract", "hybrid", *settings, "--dry-run", "--json").json["videos"] == 0
+
+
+def test_check_sees_one_recording_in_both_the_train_and_the_test_folder(twostream, tmp_path):
+    for name in ("train/Run/v_Run_g01_c01", "train/Walk/v_Walk_g01_c01", "test/Run/v_Run_g01_c02"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        write_video(tmp_path / f"{name}.mp4", panning(len(name)), 25)
+    assert "Run/g01" in twostream("check", "hybrid", f"data.videos={tmp_path}").stdout
+
+
+def test_a_third_folder_beside_train_and_val_is_not_taken_for_a_class(twostream, tmp_path):
+    for name in ("train/run", "val/run", "unlabelled"):
+        (tmp_path / name).mkdir(parents=True)
+        write_video(tmp_path / name / "a.mp4", panning(3), 25)
+    ended = twostream("check", "hybrid", f"data.videos={tmp_path}")
+    assert ended.status == 2
+    assert "also 'unlabelled', which is no split" in ended.stderr

@@ -109,3 +109,13 @@ def test_a_store_becomes_a_tree_with_its_lists(twostream, tmp_path):
     assert len(list(folder.glob("img_*"))) == 5
     levels = [cv2.imread(str(folder / f"flow_{axis}_00004.jpg"), 0).mean() for axis in "xy"]
     assert levels == pytest.approx([255 * 21 / 40, 255 * 20 / 40], abs=1)  # one pixel to the right
+
+
+def test_a_frame_with_padding_after_its_end_can_be_read(twostream, tmp_path):
+    write_folder(tmp_path / "tree/a")
+    file = tmp_path / "tree/a/img_00001.jpg"
+    original = cv2.imread(str(file))[..., ::-1]
+    file.write_bytes(file.read_bytes() + bytes(9))
+    assert twostream("import", tmp_path / "tree", tmp_path / "store", "--bound", 20).status == 0
+    stored = package.open_store(tmp_path / "store").frames("a.avi", [0])[0]
+    np.testing.assert_array_equal(stored, original)

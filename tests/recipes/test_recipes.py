@@ -37,6 +37,7 @@ def test_shipped_recipes_load_and_open_with_their_command(name):
         ("sweep.space={train.flow.lr: [0.1]}", "set sweep.mode=end_to_end"),
         ("study.variants={a: {model.fusoin: late}}", "did you mean 'model.fusion'?"),
         ("study={variants: {gated: {}}, baseline: gate}", "no variant; did you mean 'gated'?"),
+        ("study={part: validation, variants: {a: {model.fusion: svm}}}", "cannot judge it"),
         ("study.variants={flow alone: {}}", "rename that variant"),
     ],
 )
@@ -148,3 +149,13 @@ def test_any_override_gives_a_recipe_or_an_input_error(key, value):
         assert load_recipe("hybrid", [f"{key}={value}"]).train.rgb.epochs >= 1
     except InputError as error:
         assert str(error).endswith((".", "?"))
+
+
+def test_one_key_of_a_section_leaves_the_others_at_their_documented_defaults():
+    assert load_recipe("hybrid", ["train.validation.scale=1"]).train.validation.positions == 3
+
+
+def test_a_dotted_key_in_a_file_is_told_to_nest(tmp_path):
+    (tmp_path / "a.yaml").write_text("data.videos: here")
+    with pytest.raises(InputError, match="put 'videos' under `data:`"):
+        load_recipe(str(tmp_path / "a.yaml"))

@@ -93,3 +93,9 @@ def test_a_stream_of_noise_gets_almost_no_weight(tmp_path, good):
     assert winner.metrics[f"weight/{good}"] > 0.9
     assert winner.log_loss <= alone.log_loss
     assert baselines["average"].top_k[0] < alone.top_k[0]
+
+
+def test_without_a_flow_stream_a_whole_training_searches_the_rate_that_it_uses(tmp_path):
+    (tmp_path / "a.yaml").write_text("model: {flow: null}\nsweep: {mode: end_to_end}")
+    (space,) = load_recipe(str(tmp_path / "a.yaml")).search_space().by_fusion.values()
+    assert list(space) == ["train.rgb.lr"]

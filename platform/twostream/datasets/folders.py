@@ -17,11 +17,11 @@ def read_folders(files: VideoFiles) -> Listing:
         for name in (name for name, part in parts.items() if part == "train"):
             _refuse_empty(files.folders(name), rows)
         return Listing("split folders", rows)
-    if {"train", "test"} <= set(parts.values()):
+    if {"train"} < set(parts.values()):
         other = next(name for name in folders if name not in parts)
         raise InputError(
-            f"data.videos has train and test folders, but also {other!r}, which is neither; "
-            "move it away, or give the labels in data.splits."
+            f"data.videos has the folders {' and '.join(parts)}, but also {other!r}, "
+            "which is no split; move it away, or give the labels in data.splits."
         )
     rows = [_row(path, path, "train") for path in files.videos]
     _refuse_empty(folders, rows)

@@ -2,6 +2,8 @@
 
 import re
 
+from twostream.datasets.listing import PART_NAMES
+
 _UCF = re.compile(r"v_.+_(g(\d{1,9}))_c\d+\.\w+")  # v_Biking_g08_c02.avi
 _UCF11 = re.compile(r"(v_.+?_(\d\d))_\d\d\.\w+")  # v_biking_08_02.mpg
 _HMDB = re.compile(r"(.+)_[fhlu]_[cn]m_np\d+_[a-z]{2}_[a-z]{3}_\d+\.\w+")
@@ -14,8 +16,10 @@ def inferred_group(path: str, label: str) -> str:
     """
     if "v_" not in path and "m_np" not in path:  # most names, told apart without a pattern
         return path
-    folder, _, name = path.rpartition("/")
+    *folders, name = path.split("/")
     if found := _UCF.fullmatch(name) or _UCF11.fullmatch(name) or _HMDB.fullmatch(name):
+        # Or a recording with clips under both train/ and test/ would pass for two.
+        folder = "/".join(each for each in folders if each.lower() not in PART_NAMES)
         return f"{folder.removesuffix(f'/{found[1]}') or label}/{found[1]}"
     return path
 

@@ -143,4 +143,4 @@ class Importer:
         )
         if picture is None:
             raise VideoError(f"{series.name(position)} is not a whole JPEG file.")
-        return jpeg, picture
+        return jpeg[: jpeg.rindex(b"\xff\xd9") + 2], picture  # the store allows no padding

@@ -71,3 +71,16 @@ def plan(store: Store, videos: Iterable[Video], layers: Sequence[Layer]) -> list
             weight = video.size / len(starts)
             pieces.append(Piece(video.id, source, start, needed, weight, known_until))
     return sorted(pieces, key=lambda piece: -piece.weight)
+
+
+def failures_in_job(
+    store: Store, videos: Iterable[str], layers: Sequence[Layer], planned_ns: int
+) -> dict[str, str]:
+    """Why the job planned at that time gave up on each of these videos, if it did."""
+    return {
+        video: segment.error
+        for video in videos
+        for layer in layers
+        for segment, _, _ in store.index(layer).videos.get(video, ())
+        if segment.error and segment.planned_ns == planned_ns
+    }

@@ -22,7 +22,6 @@ class Status(NamedTuple):
     pieces_waiting: int
     weight_waiting: float
     weight_in_hand: float
-    crashes: int
 
 
 @dataclass
@@ -132,5 +131,4 @@ class PieceQueue:
             len(self._waiting) + len(self._suspects),
             max(self._weight_waiting, 0),
             in_hand,
-            self._crashes.total(),
         )

@@ -71,14 +71,16 @@ def _encode_or_set_aside(
 ) -> Encoded:
     try:
         if piece.crashes >= MAX_CRASHES:
-            raise VideoError(f"Decoding it hung or crashed a worker {piece.crashes} times.")
+            raise VideoError(f"It hung or crashed a worker {piece.crashes} times.")
         file = job.videos / piece.video
         # The later pieces of a long video would otherwise each download the whole of it.
         with (file.cached() if piece.start else file).local_copy() as path:
             return encode_piece(job, piece, path, supply, estimator)
     except VideoError as error:
         failure = Segment(piece.video, piece.source, job.planned_ns, error=str(error))
-        return Encoded(failure, {FRAMES: []}, 0)
+        # Frames that are stored already stay good for other flow methods, and for another try.
+        failed = [FRAMES] if FRAMES in piece.layers else piece.layers
+        return Encoded(failure, {layer: [] for layer in failed}, 0)
 
 
 def encode_piece(

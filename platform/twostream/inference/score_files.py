@@ -15,6 +15,7 @@ from twostream.datasets.text import ListFile
 from twostream.errors import InputError
 from twostream.storage import Location
 
+STREAMS = ("rgb", "flow", "fused")  # what a model gives scores for
 SCORE_PREFIX = "score:"  # so that a class may be called "label"
 _ABOUT = ("video", "label", "group")
 _MOST_CHARACTERS_A_ROW = 130_000
@@ -37,6 +38,10 @@ class Scores:
         if self.labels is None:
             raise InputError("These scores need a `label` column, with each video's true class.")
         return self.labels
+
+    def hits(self) -> np.ndarray:
+        """[N]: 1 where the best score is the true class's, else 0."""
+        return (self.values.argmax(1) == self.known_labels()).astype(float)
 
     def aligned_with(self, other: "Scores", name: str) -> Self:
         """The same scores in the other's order of rows and columns."""

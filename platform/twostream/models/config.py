@@ -114,7 +114,9 @@ class ModelConfig(Config):
     @model_validator(mode="after")
     def _refuse_impossible_pairings(self) -> Self:
         if self.flow is None and (self.fusion or self.end_to_end):
-            raise ValueError("a fusion needs a flow stream, and model.flow is null")
+            raise ValueError(
+                "a fusion needs a flow stream, and model.flow is null; set model.fusion=null too"
+            )
         if self.end_to_end and self.fusion in ("mean", "svm"):
             raise ValueError(f"{self.fusion} is fitted to finished streams, not end to end")
         if self.over_time not in (allowed := self._allowed_over_time()):

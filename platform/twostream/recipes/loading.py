@@ -71,8 +71,14 @@ def _check_what_it_will_try(recipe: Recipe) -> None:
                 ends = (*ends, dimension.low + (dimension.high - dimension.low) / math.pi)
             for value in ends:
                 pinned.override({key: value})
-    for variant in recipe.study.variants.values():
-        recipe.override(variant)
+    study = recipe.study
+    for variant in study.variants.values() or [{}]:
+        fusions = recipe.override(variant).search_space().by_fusion
+        if "svm" in fusions and (study.part, study.measure) == ("validation", "fused"):
+            raise InputError(
+                "svm is fitted on the validation videos, so study.part=validation cannot judge "
+                "it; a sweep can, by cross-validation."
+            )
 
 
 def _parse(text: bytes | str, where: str) -> Any:

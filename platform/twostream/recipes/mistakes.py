@@ -24,6 +24,11 @@ def describe(error: ValidationError, root: type[BaseModel], overridden: Collecti
     value, message = problem["input"], problem["msg"].rstrip(".")
 
     match problem["type"]:
+        case "extra_forbidden" if "." in parts[-1]:
+            section, _, rest = parts[-1].partition(".")
+            return (
+                f"In a recipe file keys nest: put {rest!r} under `{section}:`, not {parts[-1]!r}."
+            )
         case "extra_forbidden":
             return f"The recipe has no key {key!r}{_closest_key(key, known)}"
         case "literal_error":

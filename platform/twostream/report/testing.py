@@ -43,7 +43,7 @@ def headline(result: dict[str, Any], streams: Mapping[str, Scores]) -> Iterator[
 
 
 def _gain(streams: Mapping[str, Scores]) -> str:
-    hits = {name: (s.values.argmax(1) == s.labels).astype(float) for name, s in streams.items()}
+    hits = {name: scores.hits() for name, scores in streams.items()}
     better = max(("rgb", "flow"), key=lambda name: hits[name].mean())
     gain = metrics.paired_interval(hits["fused"] - hits[better], streams["fused"].groups or ())
     return (

@@ -48,13 +48,9 @@ def compare(
     return Comparison(baseline, rows)
 
 
-def _hits(scores: Scores) -> np.ndarray:
-    return (scores.values.argmax(1) == scores.known_labels()).astype(float)
-
-
 def _top1_by_seed(results: Results) -> np.ndarray:
     seeds = sorted({repeat.seed for repeat in results})
-    top1 = {repeat: _hits(scores).mean() for repeat, scores in results.items()}
+    top1 = {repeat: scores.hits().mean() for repeat, scores in results.items()}
     return np.array([np.mean([top1[r] for r in top1 if r.seed == seed]) for seed in seeds])
 
 
@@ -67,7 +63,7 @@ def _differences(
     for repeat, scores in own.items():
         if list(scores.videos) != list(baseline[repeat].videos):
             raise InputError(f"The variant {name!r} is scored on other videos than the first is.")
-        differences.append(_hits(scores) - _hits(baseline[repeat]))
+        differences.append(scores.hits() - baseline[repeat].hits())
         groups += scores.groups or scores.videos
         weights.append(np.full(len(scores.videos), 1 / len(scores.videos)))
     return np.concatenate(differences), groups, np.concatenate(weights)

@@ -20,6 +20,7 @@ _DEFAULT_SPACES: dict[str, dict[str, Dimension]] = {
         "sweep.head.weight_decay": Range(low=1e-3, high=0.5, log=True),
     },
     "end_to_end": {"train.fused.lr": Range(low=1e-5, high=1e-3, log=True)},
+    "rgb_only": {"train.rgb.lr": Range(low=1e-4, high=1e-1, log=True)},
 }
 
 
@@ -40,7 +41,8 @@ class Space:
 def build_space(sweep: SweepConfig, model: ModelConfig, given_keys: Collection[str]) -> Space:
     """The default space leaves alone what the recipe sets, and `model.fusion` always pins."""
     if sweep.space is None:
-        space = {k: v for k, v in _DEFAULT_SPACES[sweep.mode].items() if k not in given_keys}
+        kind = "rgb_only" if sweep.mode == "end_to_end" and not model.flow else sweep.mode
+        space = {k: v for k, v in _DEFAULT_SPACES[kind].items() if k not in given_keys}
     else:
         space = dict(sweep.space)
     listed = space.pop("model.fusion", _DEFAULT_FUSIONS)

@@ -62,7 +62,7 @@ def with_videos(config: DataConfig, output: Location) -> DataConfig:
         return config
     root = output / f"videos/squares-{fingerprint(config.generate)}"
     splits = root / "splits.csv"
-    if not splits.is_file():
+    if not splits.is_file():  # so that a finished run loads no encoder
         from twostream.datasets.squares import generate_squares
 
         generate_squares(config.generate, root)

@@ -7,7 +7,7 @@ from typing import Any
 from twostream.config import fingerprint
 from twostream.datasets.catalog import Catalog
 from twostream.errors import InputError
-from twostream.inference.score_files import write_scores
+from twostream.inference.score_files import STREAMS, write_scores
 from twostream.models.card import WEIGHTS_FILE, ModelCard, read_card
 from twostream.stages import scoring
 from twostream.stages.extract import Extracted, extract
@@ -18,8 +18,6 @@ from twostream.tracking.registry import locate_model
 from twostream.training import metrics
 
 log = logging.getLogger(__name__)
-
-STREAMS = ("rgb", "flow", "fused")
 
 
 def evaluate(job: Job) -> dict[str, Any]:
@@ -45,7 +43,15 @@ def evaluate(job: Job) -> dict[str, Any]:
         raise InputError("None of the test videos is usable.")
 
     videos = data.corpus.fingerprint(data.usable.test)
-    key = fingerprint(scoring.VERSION, str(model), weights, videos, sorted(data.failed), config)
+    key = fingerprint(
+        scoring.VERSION,
+        str(model),
+        weights,
+        swept and swept.key,
+        videos,
+        sorted(data.failed),
+        config,
+    )
     folder = job.output / "evaluations" / key
     with job.run.child("evaluate", "evaluate", key, config.model_dump(mode="json")) as run:
         if not (folder / "result.json").is_file():

@@ -7,7 +7,7 @@ from typing import Any
 
 from twostream.datasets.catalog import Catalog, Video
 from twostream.errors import InputError, JobError
-from twostream.extraction.plan import plan
+from twostream.extraction.plan import failures_in_job, plan
 from twostream.stages.corpus import Corpus
 from twostream.stages.job import Job
 from twostream.store.reader import Store
@@ -58,7 +58,10 @@ def extract(job: Job, corpus: Corpus | None = None) -> Extracted:
             while pieces:
                 extractor.compute(pieces)
                 store = Store(corpus.store)
-                pieces, earlier = plan(store, catalog.videos, job.layers), pieces
+                left, earlier = plan(store, catalog.videos, job.layers), pieces
+                unfinished = {piece.video for piece in left}
+                failed |= failures_in_job(store, unfinished, job.layers, extractor.planned_ns)
+                pieces = [piece for piece in left if piece.video not in failed]
                 if pieces == earlier and (fruitless := fruitless + 1) > _FRUITLESS_PASSES:
                     raise JobError(
                         f"The workers' shards are not at {corpus.store}; on a cluster, "

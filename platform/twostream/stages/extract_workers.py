@@ -41,8 +41,9 @@ class Extractor:
     def __init__(self, recipe: Recipe, corpus: Corpus, videos: int) -> None:
         self._recipe = recipe
         stall_seconds, frames = recipe.extract.stall_seconds, corpus.config.frames
+        self.planned_ns = time.time_ns()
         self._job = Extraction(
-            corpus.catalog.root, corpus.store, frames, stall_seconds, time.time_ns()
+            corpus.catalog.root, corpus.store, frames, stall_seconds, self.planned_ns
         )
         self._flow = recipe.flow if recipe.model.sources != ["frames"] else None
         # Beside the driver, so that losing a worker's node cannot take the queue with it.

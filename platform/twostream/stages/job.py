@@ -15,13 +15,13 @@ from twostream.storage import Location, locate
 from twostream.store.layers import FRAMES, flow_layers
 from twostream.tracking import provenance
 from twostream.tracking.runs import Run, Tracker
-from twostream.training.config import ExtraDataConfig
+from twostream.training.config import WHERE_AND_HOW, ExtraDataConfig
 from twostream.workspace import workspace
 
 # These say where and how a job runs, not what it computes.
 _NOT_PART_OF_THE_RESULT = (
-    *("tracking.", "extract.", "flow.device", "train.workers", "train.cpus_per_worker"),
-    *("train.device", "train.compile", "train.checkpoint_seconds", "train.max_restarts"),
+    *("tracking.", "extract.", "flow.device"),
+    *(f"train.{key}" for key in WHERE_AND_HOW),
 )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from twostream.inference.score_files import Scores, read_scores
+from twostream.inference.score_files import STREAMS, Scores, read_scores
 from twostream.report.page import Block, write_report
 from twostream.stages.job import Job
 from twostream.stages.sweep import Swept
@@ -20,7 +20,7 @@ def evaluation_report(
 ) -> None:
     from twostream.report import samples, testing
 
-    streams = {name: scores[name] for name in ("rgb", "flow", "fused") if name in scores}
+    streams = {name: scores[name] for name in STREAMS if name in scores}
     store, layer = Store(job.corpus.store), job.flow_layers.get("forward")
     blocks = [
         *testing.headline(result, streams),
@@ -36,7 +36,7 @@ def evaluation_report(
 
 
 def sweep_report(job: Job, swept: Swept) -> Location:
-    folder = job.output / "sweeps" / f"report-{swept.model.name}"
+    folder = job.output / "sweeps" / f"report-{swept.key}"
     with job.run.child("report", "report", folder.name) as run:
         if not (folder / "report.html").is_file():
             about = f"Chosen on {len(swept.trained.data.usable.validation)} validation videos."

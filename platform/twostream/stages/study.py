@@ -7,18 +7,17 @@ from typing import Any
 
 from twostream.config import fingerprint
 from twostream.errors import InputError
-from twostream.inference.score_files import Scores, read_scores
+from twostream.inference.score_files import STREAMS, Scores, read_scores
 from twostream.recipes.recipe import Recipe
 from twostream.search.comparison import Repeat, Results, compare
 from twostream.search.config import ALONE
 from twostream.stages import scoring
-from twostream.stages.evaluate import STREAMS, evaluate
+from twostream.stages.evaluate import evaluate
 from twostream.stages.job import Job, output_of
 from twostream.stages.sweep import sweep
 from twostream.stages.train import train
 from twostream.storage import locate
 from twostream.tracking.runs import Run, Tracker
-from twostream.training.metrics import top_k
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +94,7 @@ def _validate(job: Job, measure: str) -> Scored:
     key = fingerprint(scoring.VERSION, str(model), data.corpus.fingerprint(videos), config)
     folder = job.output / "validations" / key
     scores = scoring.score_videos(source, model, videos, config, folder)
-    top1 = {name: top_k(each.values, each.known_labels(), 1) for name, each in scores.items()}
+    top1 = {name: float(each.hits().mean()) for name, each in scores.items()}
     result = {
         "model": str(model),
         "scores": str(folder),

@@ -38,6 +38,11 @@ class Swept:
     winner: Outcome | None = None
     planned_trials: int = 0
 
+    @property
+    def key(self) -> str:
+        """Other trials can lead to the same model."""
+        return fingerprint(self.model.name, self.folder and self.folder.name)
+
     def summary(self) -> dict[str, Any]:
         best: dict[str, Any] = {"fusion": self.trained.config.fusion}
         if self.winner:

@@ -13,6 +13,7 @@ from twostream.stages.extract import Extracted
 from twostream.stages.job import Job
 from twostream.storage import Location
 from twostream.tracking.registry import locate_model
+from twostream.training.config import PHASES, WHERE_AND_HOW
 from twostream.training.task import Task
 
 _VERSION = 1  # raise it when the same settings would train to other weights
@@ -60,9 +61,7 @@ def _task(
     key = fingerprint(
         depends_on,
         config.phase(name).model_dump(exclude={"extra_data"}),
-        config.model_dump(
-            include={"augment", "validation", "precision", "sync_batch_norm", "micro_batch"}
-        ),
+        config.model_dump(exclude={*PHASES, "refit", *WHERE_AND_HOW}),
         recipe.model.segments,
         [data.corpus.fingerprint(data.usable.train) for data in datasets],
         own.corpus.fingerprint(own.usable.validation),

@@ -34,6 +34,21 @@ class PhaseConfig(Config):
     extra_data: tuple[ExtraDataConfig, ...] = ()
 
 
+class ValidationConfig(ViewsConfig):
+    positions: int = Field(3, ge=1, le=1000)
+
+
+WHERE_AND_HOW = (
+    "workers",
+    "cpus_per_worker",
+    "device",
+    "compile",
+    "checkpoint_seconds",
+    "max_restarts",
+)
+"""The keys of `TrainConfig` that can change without starting a new run."""
+
+
 class TrainConfig(Config):
     """A key of `PhaseConfig` given directly under `train` sets it for every phase."""
 
@@ -41,13 +56,11 @@ class TrainConfig(Config):
     flow: PhaseConfig = PhaseConfig()
     fused: PhaseConfig = PhaseConfig()
     augment: AugmentConfig = AugmentConfig()
-    validation: ViewsConfig = ViewsConfig(positions=3)
+    validation: ValidationConfig = ValidationConfig()
     refit: bool = False  # train the sweep's winner again, on training plus validation
     precision: Precision = "auto"
     sync_batch_norm: bool = False
     micro_batch: PositiveInt | None = None  # unset, as many samples as fit the device's memory
-
-    # Where and how it runs. Changing these does not start a new run.
     workers: PositiveInt | tuple[PositiveInt, PositiveInt] | None = None  # or [fewest, most]
     cpus_per_worker: float | None = Field(None, gt=0)
     device: Literal["auto", "cpu", "cuda"] = "auto"
