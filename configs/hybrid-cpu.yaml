@@ -11,6 +11,7 @@ model:
 
 train:
   min_epoch_samples: 768  # so that a very small dataset still gets enough steps
+  refit: true  # with so few videos, the fifth that validates is worth training on too
   rgb: {layers: head, epochs: 4, lr: 3e-3}
   flow: {epochs: 26, lr: 1e-3, label_smoothing: 0.1}
 

@@ -140,8 +140,10 @@ def _private_home() -> Iterator[None]:
     home, private = Path.home(), Path(tempfile.mkdtemp(prefix="twostream-home-"))
     atexit.register(shutil.rmtree, private, ignore_errors=True)
     (private / "ray_bootstrap_config.yaml").write_text("{}")
-    (private / ".ray").mkdir()
-    (private / ".ray/auth_token").write_text(secrets.token_hex())  # Ray would announce its own
+    token = private / ".ray/auth_token"  # Ray would announce one that it made itself
+    token.parent.mkdir(0o700)
+    token.touch(0o600)
+    token.write_text(secrets.token_hex())
     for entry in home.glob(".*"):
         if entry.name != ".ray":
             (private / entry.name).symlink_to(entry)
