@@ -33,3 +33,20 @@ def test_a_strided_depthwise_layer_learns_in_float32():
     ):
         layer(torch.randn(2, 8, 9, 9).bfloat16())
     assert kept == {torch.float32}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"attn_mask": None, "dropout_p": 0.0}, {"is_causal": True}, {"attn_mask": torch.eye(9)}],
+)
+def test_attention_gradients(options):
+    torch.manual_seed(0)
+    inputs = [torch.randn(2, 3, 9, 16, requires_grad=True) for _ in "qkv"]
+
+    def gradients(dtype):
+        with autocast(dtype, CPU):
+            output = nn.functional.scaled_dot_product_attention(*inputs, **options)
+        return torch.autograd.grad(output.float().square().sum(), inputs)
+
+    for mixed, exact in zip(gradients(torch.bfloat16), gradients(torch.float32), strict=True):
+        assert (mixed - exact).norm() < 0.03 * exact.norm()

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from twostream.training.config import Precision
-from twostream.training.depthwise import FastDepthwise
+from twostream.training.cpu_gradients import FastGradients
 
 _MEMORY_FOR_ACTIVATIONS = 0.4  # the rest is for gradients in flight, workspaces and loaders
 _COPIES_OF_WEIGHTS = 5  # themselves, gradients, two moments and the best epoch's
@@ -33,7 +33,7 @@ def autocast(dtype: torch.dtype, device: torch.device) -> Iterator[None]:
     learns_on_cpu = device.type == "cpu" and torch.is_grad_enabled()
     with (
         torch.autocast(device.type, dtype if mixed else None, enabled=mixed),
-        FastDepthwise() if mixed and learns_on_cpu else nullcontext(),
+        FastGradients() if mixed and learns_on_cpu else nullcontext(),
     ):
         yield
 

@@ -47,7 +47,7 @@ class Learner:
         self._parallel: DistributedDataParallel | None = None
         if distributed.workers() > 1:
             self._parallel = DistributedDataParallel(
-                self.network, broadcast_buffers=False, gradient_as_bucket_view=True
+                self.network, forward_sync_buffers=False, gradient_as_bucket_view=True
             )
         self._forward = self._parallel or self.network
         if task.config.compile:
