@@ -29,11 +29,11 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as output:
             for kept in ("initial", "training"):
                 shutil.copytree(trained / kept, Path(output, kept))
-            settings = f"sweep.mode={mode}", f"sweep.trials={trials}", f"output={output}"
+            settings = [f"sweep.mode={mode}", f"sweep.trials={trials}", f"output={output}"]
+            if mode == "end_to_end":  # refitting its winner would be a training, but no trial
+                settings += ["train.refit=false", f"train.fused.epochs={_END_TO_END_EPOCHS}"]
             began = time.perf_counter()
-            done = command(
-                "sweep", *arguments, *settings, f"train.fused.epochs={_END_TO_END_EPOCHS}"
-            )["trials"]
+            done = command("sweep", *arguments, *settings)["trials"]
             seconds = time.perf_counter() - began
         rates[mode] = done * 3600 / seconds
         rows.append([f"`{mode}`", str(done), f"{seconds:.0f}", f"{rates[mode]:,.0f}"])

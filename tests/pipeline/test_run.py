@@ -200,6 +200,8 @@ def test_refit_trains_the_winner_again_with_the_validation_videos(experiment, re
     histories = [json.loads((folder / "history.json").read_text()) for folder in new]
     assert len(histories) == 2 and not any("val/top1" in history[0] for history in histories)
     assert refitted["fusion"] == "gated" and refitted["top1"]["fused"] > 0.85
+    models = {experiment("train", f"train.refit={on}").json["model"] for on in (True, False)}
+    assert len(models) == 2
 
 
 def test_an_end_to_end_sweep_trains_whole_models(experiment, result):

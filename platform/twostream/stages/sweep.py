@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from twostream.stages.extract import Extracted, extract
 from twostream.stages.features import cached_views
 from twostream.stages.job import Job
 from twostream.stages.tasks import initial_weights
-from twostream.stages.train import Trained, check_model, model_folder, train, train_streams
+from twostream.stages.train import Trained, check_model, model_folder, refit, train, train_streams
 from twostream.storage import Location
 from twostream.tracking.registry import log_model
 from twostream.tracking.runs import Run
@@ -78,7 +78,7 @@ def _cached(job: Job) -> Swept:
         _require_validation(job.corpus.catalog)  # now, rather than after training
     trained = train(job)
     if recipe.model.is_joint or recipe.model.flow is None:
-        return Swept(job, trained, (_refit(job, trained) or trained).model)
+        return Swept(job, trained, (refit(job, trained) or trained).model)
     if not trained.data.usable.validation and recipe.model.fusion in (None, "mean"):
         log.warning("sweep: there are no validation videos, so the streams are simply averaged")
         return Swept(job, trained, trained.model)
@@ -90,7 +90,7 @@ def _cached(job: Job) -> Swept:
 
     depends_on = trained.key, recipe.model, cached_views(job)
     folder, outcomes, winner = _search(job, trained.data, depends_on, search)
-    refitted = _refit(job, trained)
+    refitted = refit(job, trained)
     final = refitted or trained
     model = model_folder(job, final.key, folder.name, winner.name)
     if not (model / CARD_FILE).is_file():
@@ -132,7 +132,7 @@ def _end_to_end(job: Job) -> Swept:
     folder, outcomes, winner = _search(job, data, depends_on, search)
     winners_job = Job(recipe.for_whole_training(winner.params), tracked=False)
     trained = train(winners_job)
-    model = (_refit(winners_job, trained) or trained).model
+    model = (refit(winners_job, trained) or trained).model
     return Swept(winners_job, trained, model, folder, outcomes, winner, _planned_trials(job))
 
 
@@ -190,14 +190,3 @@ def _log_trial(sweep_run: Run, outcome: Outcome, aloud: bool) -> None:
         run.log_metrics(
             outcome.metrics | {"seconds": outcome.seconds}, len(outcome.curve) + bool(outcome.curve)
         )
-
-
-def _refit(job: Job, trained: Trained) -> Trained | None:
-    """The same training on the validation videos too, now that they have served."""
-    if not job.recipe.train.refit:
-        return None
-    usable = trained.data.usable
-    everything = replace(
-        usable, train=tuple(sorted(usable.train + usable.validation)), validation=()
-    )
-    return train(job, replace(trained.data, usable=everything))

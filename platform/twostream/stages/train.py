@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from twostream.config import fingerprint
@@ -36,6 +36,7 @@ class Trained:
 
 def train_command(job: Job) -> dict[str, Any]:
     trained = train(job)
+    trained = refit(job, trained) or trained
     with job.run.child("model", "model", str(trained.model)) as run:
         log_model(run, trained.model)
     return {"model": str(trained.model), "run_id": job.run.id}
@@ -62,6 +63,17 @@ def train(job: Job, data: Extracted | None = None, on_epoch: OnEpoch | None = No
 
         save_whole(job, folder, config, tasks, data.usable)
     return Trained(data, tasks, config, folder)
+
+
+def refit(job: Job, trained: Trained) -> Trained | None:
+    """The same training on the validation videos too, if the recipe asks for it."""
+    if not job.recipe.train.refit:
+        return None
+    usable = trained.data.usable
+    everything = replace(
+        usable, train=tuple(sorted(usable.train + usable.validation)), validation=()
+    )
+    return train(job, replace(trained.data, usable=everything))
 
 
 def train_streams(job: Job, data: Extracted, on_epoch: OnEpoch | None = None) -> list[Task]:

@@ -57,7 +57,7 @@ class TrainConfig(Config):
     fused: PhaseConfig = PhaseConfig()
     augment: AugmentConfig = AugmentConfig()
     validation: ValidationConfig = ValidationConfig()
-    refit: bool = False  # train the sweep's winner again, on training plus validation
+    refit: bool = False  # train the final model again, on training plus validation
     precision: Precision = "auto"
     sync_batch_norm: bool = False
     micro_batch: PositiveInt | None = None  # unset, as many samples as fit the device's memory
