@@ -75,4 +75,5 @@ def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[Entry
                     status = child.stat()
                 except FileNotFoundError:  # another process's partial file, since renamed
                     continue
-                yield Entry(prefix + child.name, status.st_size, status.st_mtime_ns)
+                version = f"{status.st_ino}-{status.st_ctime_ns}"
+                yield Entry(prefix + child.name, status.st_size, status.st_mtime_ns, version)

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -18,6 +19,9 @@ class Entry(NamedTuple):
     path: str  # relative, with "/"
     size: int
     modified_ns: int
+    # It changes with every write, even one that keeps the size and the modification time:
+    # the ETag on S3, and the inode and its change time on a disk.
+    version: str = ""
 
 
 @dataclass(frozen=True)
@@ -90,9 +94,21 @@ class Location(ABC):
         with self.writing() as path:
             path.write_bytes(content)
 
+    def copy_from(self, source: "Location") -> None:
+        """Become a copy of a file that is never rewritten. On one disk, they share their bytes."""
+        with source.local_copy() as original, self.writing() as path:
+            link_or_copy(original, path)
+
     @abstractmethod
     def delete(self) -> None:
         """Remove this file, if it is there."""
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    try:
+        target.hardlink_to(source)
+    except OSError:  # They are on two disks, or on one that has no hard links.
+        shutil.copyfile(source, target)
 
 
 @contextmanager

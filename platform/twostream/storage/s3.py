@@ -74,7 +74,8 @@ class S3Location(Location):
             for item in page.get("Contents", ()):
                 if not item["Key"].endswith("/"):
                     modified_ns = int(item["LastModified"].timestamp()) * 10**9
-                    yield Entry(item["Key"].removeprefix(prefix), item["Size"], modified_ns)
+                    path, etag = item["Key"].removeprefix(prefix), item["ETag"].strip('"')
+                    yield Entry(path, item["Size"], modified_ns, etag)
 
     def read_bytes(self) -> bytes:
         return self._request(lambda s3: s3.get_object(**self._address)["Body"].read())
