@@ -9,8 +9,9 @@ from twostream.video.errors import VideoError
 
 
 def encode_fields(frames: np.ndarray, estimator: Estimator, direction: Direction) -> list[bytes]:
-    """The stored form of the T-1 fields between frames [T,H,W,3]."""
-    fields = estimator(frames) if direction == "forward" else estimator(frames[::-1])[::-1]
+    """The stored form of the T-1 fields between frames [T,H,W,3], at the size solved."""
+    order = 1 if direction == "forward" else -1
+    fields = estimator.compact_fields(frames[::order])[::order]
     return [codec.encode_field(field) for field in fields]
 
 

@@ -9,12 +9,15 @@ from twostream.config import Config
 from twostream.errors import InputError
 from twostream.storage import locate
 
-Method = Literal["tvl1", "tvl1-fine", "tvl1-classic", "farneback", "dis", "brox", "block", "raft"]
+Method = Literal[
+    "tvl1", "tvl1-fast", "tvl1-fine", "tvl1-classic", "farneback", "dis", "brox", "block", "raft"
+]
 Device = Literal["auto", "cpu", "cuda"]
 
 # Raise a method's version whenever its fields change, so that stored ones are not reused.
 _VERSIONS: dict[Method, int] = {
     "tvl1": 2,
+    "tvl1-fast": 1,
     "tvl1-fine": 2,
     "tvl1-classic": 2,
     "farneback": 1,
@@ -23,7 +26,7 @@ _VERSIONS: dict[Method, int] = {
     "block": 1,
     "raft": 1,
 }
-_GPU_METHODS = ("tvl1", "tvl1-fine", "tvl1-classic", "raft")
+_GPU_METHODS = ("tvl1", "tvl1-fast", "tvl1-fine", "tvl1-classic", "raft")
 
 
 class FlowConfig(Config):

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from twostream.errors import InputError
 from twostream.flow import classical
 from twostream.flow.config import Device, FlowConfig, Method
+from twostream.flow.scaling import MIN_SIDE_TO_HALVE, enlarge, halve
 
 _EXPECTED = "Frames must be uint8, either grey [T,H,W] or RGB [T,H,W,3], with T of 2 or more"
 
@@ -28,12 +29,21 @@ class Estimator:
     solve: Callable[[np.ndarray], np.ndarray]
     batch_pairs: int = 8  # how many pairs to hand over at once
     sees_colour: bool = False
+    halves: bool = False  # whether it solves at half the size
 
     def __call__(self, frames: ArrayLike) -> np.ndarray:
         clip = _checked(frames)
+        return enlarge(self.compact_fields(clip), clip.shape[1:3])
+
+    def compact_fields(self, frames: ArrayLike) -> np.ndarray:
+        """The fields [T-1,h,w,2] at the size they were solved at, in the whole frames' pixels."""
+        clip = _checked(frames)
         if clip.ndim == 4 and not self.sees_colour:
             clip = np.stack([cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in clip])
-        return self.solve(clip)
+        if not self.halves or min(clip.shape[1:3]) < MIN_SIDE_TO_HALVE:
+            return self.solve(clip)
+        halved = halve(clip)
+        return self.solve(halved) * np.divide(clip.shape, halved.shape, dtype=np.float32)[:0:-1]
 
 
 def compute_flow(
@@ -45,7 +55,7 @@ def compute_flow(
 ) -> np.ndarray:
     """The flow from each frame to the next, in pixels, with x to the right and y down.
 
-    uint8 frames [T,H,W] or RGB [T,H,W,3] give float32 fields [T-1,H,W,2]. Nothing is resized.
+    uint8 frames [T,H,W] or RGB [T,H,W,3] give float32 fields [T-1,H,W,2].
     `weights` names a file for the method `raft`.
     """
     clip = _checked(frames)
@@ -77,7 +87,7 @@ def open_estimator(config: FlowConfig) -> Estimator:
             from twostream.flow.raft import Raft
 
             return Estimator(_pair_by_pair(Raft(config)), sees_colour=True)
-        case "tvl1" | "tvl1-fine" | "tvl1-classic":
+        case "tvl1" | "tvl1-fast" | "tvl1-fine" | "tvl1-classic":
             return _open_tvl1(config)
 
 
@@ -86,10 +96,10 @@ def _open_tvl1(config: FlowConfig) -> Estimator:
     from twostream.flow.tvl1.devices import choose_gpu
     from twostream.flow.tvl1.schedules import SCHEDULES
 
-    schedule = SCHEDULES[config.method]
+    schedule, halves = SCHEDULES[config.method], config.method == "tvl1-fast"
     if gpu := choose_gpu(config.device, schedule):
-        return Estimator(partial(gpu.solve, schedule=schedule), gpu.batch_pairs)
-    return Estimator(partial(cpu.solve, schedule=schedule))
+        return Estimator(partial(gpu.solve, schedule=schedule), gpu.batch_pairs, halves=halves)
+    return Estimator(partial(cpu.solve, schedule=schedule), halves=halves)
 
 
 def _pair_by_pair(

@@ -19,6 +19,7 @@ import cv2
 import numpy as np
 
 from twostream.errors import JobError
+from twostream.flow.scaling import enlarge
 
 Blob = bytes | memoryview
 
@@ -79,8 +80,8 @@ def decode_field(blob: Blob) -> QuantisedField:
     return QuantisedField(image.reshape(2, -1, image.shape[1]), scale)
 
 
-def decode_fields(blobs: Sequence[Blob]) -> np.ndarray:
-    """One or more fields of one size, as float32 [n,H,W,2] in pixels."""
+def decode_fields(blobs: Sequence[Blob], size: tuple[int, int] | None = None) -> np.ndarray:
+    """Fields of one stored size as float32 [n,H,W,2], enlarged to (height, width) if given."""
     quantised = [decode_field(blob) for blob in blobs]
     sizes = {field.levels.shape[1:] for field in quantised}
     if len(sizes) != 1:
@@ -90,7 +91,7 @@ def decode_fields(blobs: Sequence[Blob]) -> np.ndarray:
         # The one call in OpenCV's Python that scales, shifts and converts in a single pass.
         both = cv2.merge(list(levels))
         cv2.addWeighted(both, scale, both, 0, -ZERO_LEVEL * scale, dst=field, dtype=cv2.CV_32F)
-    return fields
+    return enlarge(fields, size) if size else fields
 
 
 def _quality_for(step_levels: float) -> int:

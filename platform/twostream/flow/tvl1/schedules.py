@@ -86,6 +86,9 @@ _OPENCV = ClassicSettings(
 
 SCHEDULES: dict[Method, Schedule] = {
     "tvl1": Schedule(_FAST, (Effort(1, 10), Effort(2, 10, 1), Effort(3, 12, 1), Effort(5, 10, 5))),
+    "tvl1-fast": Schedule(
+        _FINE, (Effort(1, 10), Effort(2, 10, 1), Effort(3, 12, 1), Effort(5, 10, 5))
+    ),
     "tvl1-fine": Schedule(
         _FINE, (Effort(4, 12, 1), Effort(4, 20, 2), Effort(5, 20, 2), Effort(5, 12, 5))
     ),
