@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from twostream.video.config import FrameConfig
-from twostream.video.decode import VideoError, count_frames, probe, read_frames
+from twostream.video.decode import VideoError, frame_times, probe, read_frames
 from video_files import encode, panning, texture
 
 AS_IS = FrameConfig(short_side=None)
@@ -87,7 +87,7 @@ def test_a_file_that_cannot_be_read_is_an_os_error(tmp_path):
 @pytest.mark.parametrize("kept", [0.53, 0.71, 0.93])
 @pytest.mark.parametrize("name", KINDS)
 def test_a_file_cut_off_part_way(tmp_path, sound, name, kept):
-    assert count_frames(saved(tmp_path / name, sound[name]), AS_IS) == 60
+    assert len(frame_times(saved(tmp_path / name, sound[name]), AS_IS)) == 60
     assert "cut off" in reason(saved(tmp_path / name, sound[name][: int(len(sound[name]) * kept)]))
 
 
@@ -127,16 +127,16 @@ def test_a_wrong_frame_count_in_the_header(tmp_path, sound, claimed):
     content = bytearray(sound["mpeg4.avi"])
     struct.pack_into("<I", content, content.index(b"avih") + 24, claimed)
     struct.pack_into("<I", content, content.index(b"strh") + 40, claimed)
-    assert count_frames(saved(tmp_path / "a.avi", content), AS_IS) == 60
+    assert len(frame_times(saved(tmp_path / "a.avi", content), AS_IS)) == 60
 
 
 def test_a_matroska_file_written_as_a_stream(tmp_path):
-    assert count_frames(encode(tmp_path / "a.mkv", panning(9), muxer={"live": "1"}), AS_IS) == 9
+    assert len(frame_times(encode(tmp_path / "a.mkv", panning(9), muxer={"live": "1"}), AS_IS)) == 9
 
 
 def test_metadata_that_is_not_utf8(tmp_path, sound):
     content = sound["mpeg4.avi"].replace(b"Lavf", b"\xe9\xff\xfe\xe8")
-    assert count_frames(saved(tmp_path / "a.avi", content), AS_IS) == 60
+    assert len(frame_times(saved(tmp_path / "a.avi", content), AS_IS)) == 60
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,7 @@ def test_metadata_that_is_not_utf8(tmp_path, sound):
 )
 def test_names_are_only_names(tmp_path, monkeypatch, sound, name):
     monkeypatch.chdir(tmp_path)
-    assert count_frames(saved(Path(name), sound["mpeg4.avi"]), AS_IS) == 60
+    assert len(frame_times(saved(Path(name), sound["mpeg4.avi"]), AS_IS)) == 60
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from twostream.video.config import FrameConfig
-from twostream.video.decode import count_frames, pick_frames, probe, read_frames
+from twostream.video.decode import frame_times, pick_frames, probe, read_frames
 from video_files import difference, encode, greys, panning, texture
 
 AS_IS = FrameConfig(short_side=None)
@@ -143,7 +143,7 @@ def test_changing_a_frame_does_not_reach_the_decoder(tmp_path):
 def test_counting_and_picking_agree_with_reading(tmp_path, fps):
     path, config = encode(tmp_path / "a.mp4", panning(30)), FrameConfig(short_side=32, fps=fps)
     frames = list(read_frames(path, config))
-    assert count_frames(path, config) == len(frames) == probe(path, config).estimated_frames
+    assert len(frame_times(path, config)) == len(frames) == probe(path, config).estimated_frames
     picked = pick_frames(path, config, [len(frames) - 1, 4, 0, 4, 5])
     assert sorted(picked) == [0, 4, 5, len(frames) - 1]
     for index, frame in picked.items():

@@ -7,7 +7,7 @@ import pytest
 
 from shared_data import DATA, needs_data
 from twostream.video.config import FrameConfig
-from twostream.video.decode import VideoError, count_frames, pick_frames, read_frames
+from twostream.video.decode import VideoError, frame_times, pick_frames, read_frames
 from twostream.video.source import Source
 from video_files import encode, panning, remux
 
@@ -156,7 +156,7 @@ def test_counting_and_picking_skip_most_of_a_long_video(tmp_path, decoded, name,
     wanted = [0, 1, 400, 403, len(whole) - 1]
     decoded.clear()
 
-    assert count_frames(path, config) == len(whole)
+    assert len(frame_times(path, config)) == len(whole)
     picked = pick_frames(path, config, wanted)
     np.testing.assert_array_equal([picked[at] for at in wanted], [whole[at] for at in wanted])
     assert len(decoded) < 200 if name in SEEKABLE else len(decoded) == 2 * 2020

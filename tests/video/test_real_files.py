@@ -4,7 +4,7 @@ import pytest
 
 from shared_data import DATA, needs_data
 from twostream.video.config import FrameConfig
-from twostream.video.decode import count_frames, probe, read_frames
+from twostream.video.decode import frame_times, probe, read_frames
 
 pytestmark = needs_data
 
@@ -50,4 +50,4 @@ def test_an_avi_with_jumbled_timestamps_keeps_its_frames_at_its_own_rate():
 @pytest.mark.slow
 def test_every_ucf101_clip():
     clips = (DATA / "ucf101-10/videos").glob("*/*.avi")
-    assert sum(count_frames(clip, FrameConfig()) for clip in clips) == 45_711
+    assert sum(len(frame_times(clip, FrameConfig())) for clip in clips) == 45_711

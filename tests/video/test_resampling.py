@@ -3,7 +3,7 @@
 import pytest
 
 from twostream.video.config import FrameConfig
-from twostream.video.decode import VideoError, count_frames, probe, read_frames
+from twostream.video.decode import VideoError, frame_times, probe, read_frames
 from video_files import encode, greys
 
 
@@ -55,6 +55,6 @@ def test_a_clock_that_restarts_loses_no_frames(tmp_path):
 
 def test_a_huge_gap_is_refused_instead_of_filled(tmp_path):
     path = numbered(tmp_path / "a.mkv", 3, milliseconds=[0, 40, 86_400_000])
-    assert count_frames(path, FrameConfig()) == 3
+    assert len(frame_times(path, FrameConfig())) == 3
     with pytest.raises(VideoError, match="timestamps jump by 86,399 seconds"):
-        count_frames(path, FrameConfig(fps=25))
+        len(frame_times(path, FrameConfig(fps=25)))

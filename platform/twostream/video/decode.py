@@ -1,28 +1,31 @@
-"""Frames from a video file: upright RGB at one size, streamed on one thread.
+"""Frames from a video file or a frame folder: upright RGB at one size, streamed on one thread.
 
-A fault in the file's content raises `VideoError`; a file that cannot be read raises `OSError`.
+A fault of the video raises `VideoError`. A missing file or a failing disk raises `OSError`.
 """
 
 import sys
-from bisect import bisect_right
-from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from twostream.video.config import FrameConfig
-from twostream.video.errors import VideoError
-from twostream.video.picture import Converter, Picture
-from twostream.video.seeking import FrameIndex, frame_index
-from twostream.video.source import Source, open_source
-from twostream.video.timeline import Shown, Timeline
+from twostream.video.errors import VideoError, unreadable_as_video_error
+from twostream.video.file_reader import FileReader
+from twostream.video.folder_reader import FolderReader
+from twostream.video.picture import Picture
 
-__all__ = ["VideoError", "VideoInfo", "count_frames", "pick_frames", "probe", "read_frames"]
-
-_LONG_FRAMES = 1024  # extraction, too, trusts the index only beyond this
-_WORTH_SEEKING = 250  # frames; the usual distance between keyframes
+__all__ = [
+    "VideoError",
+    "VideoInfo",
+    "frame_times",
+    "pick_frames",
+    "probe",
+    "read_frames",
+    "read_timed_frames",
+]
 
 
 class VideoInfo(NamedTuple):
@@ -31,111 +34,49 @@ class VideoInfo(NamedTuple):
     width: int
     height: int
     fps: float
-    estimated_frames: int  # from the header, which may be wrong; at least 1
+    estimated_frames: int  # at least 1; `frame_times` gives the exact number
 
 
 def probe(path: Path, config: FrameConfig) -> VideoInfo:
-    """Decodes the first frame only."""
-    with _open_reader(path, config) as reader:
-        source = reader.source
-        fps = config.fps or float(source.rate)
-        estimate = round(source.seconds * fps) or source.stream.frames
-        return VideoInfo(reader.convert.width, reader.convert.height, fps, max(estimate, 1))
+    """The size, rate and length of a video, for which only its opening is decoded."""
+    reader = _reader(path, config)
+    return VideoInfo(*reader.convert.size, reader.fps, reader.estimated_frames)
+
+
+def read_timed_frames(
+    path: Path, config: FrameConfig, start: int = 0, stop: int | None = None
+) -> Iterator[tuple[float, Picture]]:
+    """Exactly frames `start` to `stop` of the whole video, or as many of them as it has.
+
+    Each comes with the seconds after the video's first frame at which its picture appeared, so a
+    picture that `config.fps` repeats has the same time again.
+    """
+    yield from _reader(path, config).read(range(start, sys.maxsize if stop is None else stop))
 
 
 def read_frames(
     path: Path, config: FrameConfig, start: int = 0, stop: int | None = None
 ) -> Iterator[Picture]:
-    """Exactly frames `start` to `stop` of the whole video, or as many of them as it has."""
-    if stop is not None and stop <= start:
-        return
-    with _open_reader(path, config, start) as reader:
-        for frame, number, positions in reader.shown:
-            end = positions.stop if stop is None else min(positions.stop, stop)
-            if end == stop and (index := frame_index(path)):
-                index.confirm(number, reader.source.stamp(frame))
-            for _ in range(max(positions.start, start), end):
-                yield reader.convert(frame)
-            if end == stop:
-                return
+    """The pictures of `read_timed_frames`."""
+    return (picture for _, picture in read_timed_frames(path, config, start, stop))
 
 
-def count_frames(path: Path, config: FrameConfig) -> int:
-    """How many frames `read_frames` yields. It converts none."""
-    return max(shown.positions.stop for shown, _ in _decode_from(path, config, sys.maxsize))
+def frame_times(path: Path, config: FrameConfig) -> NDArray[np.float64]:
+    """The times of `read_timed_frames`, [N]. Most videos give them without being decoded."""
+    return np.fromiter(_reader(path, config).times(), np.float64)
 
 
 def pick_frames(path: Path, config: FrameConfig, indices: Iterable[int]) -> dict[int, Picture]:
-    """The frames of `read_frames` at these positions. It converts no others."""
-    wanted = deque(sorted({int(index) for index in indices}))
-    picked: dict[int, Picture] = {}
-    can_skip = _index_if_long(path) is not None
-    while wanted:
-        before = len(picked)
-        for (frame, _, positions), convert in _decode_from(path, config, wanted[0]):
-            while wanted and wanted[0] in positions:
-                picked[wanted.popleft()] = convert(frame)
-            if not wanted:
-                return picked
-            if can_skip and len(picked) > before and wanted[0] > positions.stop + _WORTH_SEEKING:
-                break
-        else:
-            raise IndexError(f"The video has no frame {wanted[0]}.")
-    return picked
+    """The frames of `read_frames` at these positions. It skips what it can of the others."""
+    wanted = sorted({int(index) for index in indices})
+    if wanted and wanted[0] < 0:
+        raise IndexError(f"The video has no frame {wanted[0]}.")
+    pictures = [picture for _, picture in _reader(path, config).read(wanted)]
+    if len(pictures) < len(wanted):
+        raise IndexError(f"The video has no frame {wanted[len(pictures)]}.")
+    return dict(zip(wanted, pictures, strict=True))
 
 
-def _decode_from(path: Path, config: FrameConfig, start: int) -> Iterator[tuple[Shown, Converter]]:
-    """From at or before a position: in a short video, from its beginning."""
-    index = _index_if_long(path)
-    with _open_reader(path, config, start if index else 0) as reader:
-        for shown in reader.shown:
-            if index:
-                index.confirm(shown.number, reader.source.stamp(shown.frame))
-            yield shown, reader.convert
-
-
-def _index_if_long(path: Path) -> FrameIndex | None:
-    index = frame_index(path)
-    return index if index and len(index.stamps) > _LONG_FRAMES else None
-
-
-class _Reader:
-    """A source, with the geometry and the clock that its first frame sets."""
-
-    def __init__(self, source: Source, config: FrameConfig) -> None:
-        frames = source.decode(source.packets())
-        first = next(frames, None)
-        if first is None:
-            raise VideoError("No frame of the video decodes.")
-        self.source = source
-        self.convert = Converter(first, source.stream.sample_aspect_ratio, config.short_side)
-        self._timeline = Timeline(source, first, config.fps)
-        self.shown: Iterator[Shown] = self._timeline.place(chain([first], frames), 0)
-
-    def skip_towards(self, position: int, index: FrameIndex) -> bool:
-        """Move to a keyframe at or before an output position. False spoils this reader."""
-
-        def first_position(number: int) -> int:
-            return self._timeline.position(number, index.stamps[number])
-
-        wanted = bisect_right(range(len(index.stamps)), position, key=first_position) - 1
-        if index.key_before(wanted) <= 0:
-            return True
-        landing = index.seek(self.source, wanted)
-        if landing is not None:
-            number, frames = landing
-            self.shown = self._timeline.place(frames, number)
-        return landing is not None
-
-
-@contextmanager
-def _open_reader(path: Path, config: FrameConfig, start: int = 0) -> Iterator[_Reader]:
-    """A reader at or before output position `start`."""
-    if start > 0 and (index := frame_index(path)):
-        with open_source(path) as source:
-            reader = _Reader(source, config)
-            if reader.skip_towards(start, index):
-                yield reader
-                return
-    with open_source(path) as source:
-        yield _Reader(source, config)
+def _reader(path: Path, config: FrameConfig) -> FileReader | FolderReader:
+    with unreadable_as_video_error():
+        return FolderReader(path, config) if path.is_dir() else FileReader(path, config)

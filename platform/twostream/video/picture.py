@@ -1,6 +1,7 @@
 """A decoded frame as a viewer sees it: RGB, upright, with square pixels, at the wanted size."""
 
 from fractions import Fraction
+from typing import NamedTuple, Self
 
 import av
 import cv2
@@ -18,15 +19,27 @@ _RESERVED_MATRIX = 3  # some encoders write it for "unknown", and swscale refuse
 Picture = NDArray[np.uint8]  # RGB [H, W, 3]
 
 
-class Converter:
-    """Takes its geometry from a video's first frame, and holds every later frame to it."""
+class Geometry(NamedTuple):
+    """A frame's size in square pixels, and how to turn it upright."""
 
-    def __init__(
-        self, first: av.VideoFrame, pixel_aspect: Fraction | None, short_side: int | None
-    ) -> None:
-        self._scaled = _scaled_size(first.width * (pixel_aspect or 1), first.height, short_side)
-        self._transposed, self._x_step, self._y_step = _orientation(first)
-        self.width, self.height = self._scaled[::-1] if self._transposed else self._scaled
+    width: Fraction | int
+    height: int
+    transposed: bool
+    x_step: int
+    y_step: int
+
+    @classmethod
+    def of(cls, frame: av.VideoFrame, pixel_aspect: Fraction | None = None) -> Self:
+        return cls(frame.width * (pixel_aspect or 1), frame.height, *_orientation(frame))
+
+
+class Converter:
+    """Holds every frame of a video to one geometry, which is that of its first frame."""
+
+    def __init__(self, geometry: Geometry, short_side: int | None) -> None:
+        width, height, self._transposed, self._x_step, self._y_step = geometry
+        self._scaled = _scaled_size(width, height, short_side)
+        self.size = self._scaled[::-1] if self._transposed else self._scaled  # width, height
         self._reformatter = VideoReformatter()
 
     def __call__(self, frame: av.VideoFrame) -> Picture:

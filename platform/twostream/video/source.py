@@ -1,4 +1,4 @@
-"""One open video stream: its packets and decoded frames, with damage turned into errors."""
+"""One open video stream: its packets, its decoded frames, and the damage met on the way."""
 
 import errno
 import io
@@ -13,18 +13,18 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from twostream.video.errors import VideoError
-from twostream.video.truncation import is_cut_off
+from twostream.video.truncation import STATES_ITS_LENGTH, is_cut_off
 
 MAX_PIXELS = 8192 * 8192
-_DEFAULT_RATE = Fraction(25)
 
 # Only formats that hold their own pictures: a playlist would have FFmpeg open what it names.
 _SELF_CONTAINED = {
     "format_whitelist": "mov,matroska,avi,mpeg,mpegts,mpegvideo,flv,asf,ogg,gif,mxf,dv,nut,rm,"
-    "yuv4mpegpipe,ivf,h264,hevc,m4v",
+    "yuv4mpegpipe,ivf,h264,hevc,m4v,dhav",
     "protocol_whitelist": "none",
 }
-_DECODER_OPTIONS = {"threads": "1", "max_pixels": str(MAX_PIXELS)}
+_BARE_STREAMS = {"h264", "hevc"}  # They have no timestamps, so FFmpeg makes some up.
+DECODER_OPTIONS = {"threads": "1", "max_pixels": str(MAX_PIXELS)}
 
 
 class _File(io.FileIO):
@@ -56,21 +56,24 @@ class Source:
         if self.stream.codec_context is None:
             raise VideoError("FFmpeg has no decoder for the video's codec.")
         refuse_oversize(self.stream.width, self.stream.height)
-        self.stream.codec_context.options = dict(_DECODER_OPTIONS)
+        self.stream.codec_context.options = dict(DECODER_OPTIONS)
         self.stream.codec_context.thread_count = 1
-        self.rate = self.stream.average_rate or self.stream.guessed_rate or _DEFAULT_RATE
-        self.time_base = self.stream.time_base or 1 / self.rate
         self.format = container.format.name.partition(",")[0]
+        self.damaged_frames = 0  # that the decoder has reported so far
+        self.lost_frames = 0  # that an index lists, and that have not come out of the decoder
 
     @property
-    def seconds(self) -> float:
-        """The length according to the header; 0 if it gives none."""
-        if self.stream.duration:
-            return float(self.stream.duration * self.time_base)
-        return (self.container.duration or 0) / av.time_base
+    def stated_rate(self) -> Fraction | None:
+        """The frame rate in the header. A bare stream's is known once a frame has been decoded."""
+        if self.format in _BARE_STREAMS:
+            return self.stream.codec_context.framerate
+        return self.stream.average_rate or self.stream.guessed_rate
 
     def stamp(self, item: av.Packet | av.VideoFrame) -> int | None:
-        """When it is shown, in `time_base`. AVI does not say, and FFmpeg's guesses are jumbled."""
+        """When it is shown, in the stream's time base."""
+        if self.format in _BARE_STREAMS:
+            return None
+        # AVI stores only the order of decoding, and FFmpeg's guesses at the rest are jumbled.
         return item.dts if self.format == "avi" else item.pts
 
     def packets(self) -> Iterator[av.Packet]:
@@ -82,21 +85,26 @@ class Source:
                 yield packet
 
     def decode(self, packets: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
-        for frame in self._decode(packets):
-            if frame.is_corrupt:
-                raise VideoError("The file is damaged or cut off: a frame decodes with errors.")
-            yield frame
-
-    def _decode(self, packets: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
-        started = False
+        """The frames that a player shows, including those in which the decoder hid damage."""
+        started, damaged_before_last = False, self.damaged_frames
         for packet in packets:
-            started = started or packet.is_keyframe
-            try:
-                yield from self.stream.decode(packet)
-            except av.InvalidDataError:
-                if started:  # a recording may well begin between two keyframes
-                    raise
-        yield from self.stream.decode(None)
+            started, damaged_before_last = started or packet.is_keyframe, self.damaged_frames
+            yield from self._decode_packet(packet, started)
+        last_frames = self._decode_packet(None, started)
+        if self.damaged_frames > damaged_before_last and self.format not in STATES_ITS_LENGTH:
+            raise VideoError("The file is cut off: its last frame is incomplete.")
+        yield from last_frames
+
+    def _decode_packet(self, packet: av.Packet | None, started: bool) -> list[av.VideoFrame]:
+        try:
+            frames = self.stream.decode(packet)
+        except av.MemoryError:
+            raise
+        except av.FFmpegError:
+            self.damaged_frames += started  # A recording may well begin between two keyframes.
+            return []
+        self.damaged_frames += sum(frame.is_corrupt for frame in frames)
+        return frames
 
 
 @contextmanager
@@ -108,7 +116,7 @@ def open_source(path: Path) -> Iterator[Source]:
             container = av.open(
                 file,
                 "r",
-                options=_DECODER_OPTIONS,
+                options=DECODER_OPTIONS,
                 container_options=_SELF_CONTAINED,
                 metadata_errors="ignore",
             )

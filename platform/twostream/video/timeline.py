@@ -1,77 +1,104 @@
-"""Which decoded frame stands at each position of the output, with or without resampling."""
+"""When frames are shown, and which one stands at each position of the output."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
-from math import ceil
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
-import av
+import numpy as np
 
 from twostream.video.errors import VideoError
-from twostream.video.source import Source
 
+DEFAULT_RATE = Fraction(25)
 MAX_GAP_SECONDS = 600
+_PAUSE = 3  # A gap of more than this many median gaps is a pause, and says nothing of the rate.
+_RATE_TOLERANCE = 0.01
+
+T = TypeVar("T")
+Ticks = int | Fraction  # time since the first frame, in the stream's time base
 
 
-class Shown(NamedTuple):
-    """A decoded frame and the output positions that it fills: none, one or several."""
+class Clock(NamedTuple):
+    """What a video's timestamps mean."""
 
-    frame: av.VideoFrame
-    number: int  # among the decoded frames
+    time_base: Fraction  # seconds a tick
+    origin: int  # the first frame's timestamp
+    rate: Fraction  # frames a second
+
+
+def typical_rate(stamps: Sequence[int], time_base: Fraction, stated: Fraction | None) -> Fraction:
+    """The rate that timestamps show. A stated rate that agrees is kept, as it is not rounded."""
+    gaps = np.diff(np.unique(stamps))
+    if not len(gaps):
+        return stated or DEFAULT_RATE
+    gaps = gaps[gaps <= _PAUSE * np.median(gaps)]
+    measured = len(gaps) / (int(gaps.sum()) * time_base)
+    return stated if stated and abs(stated / measured - 1) <= _RATE_TOLERANCE else measured
+
+
+class Shown(NamedTuple, Generic[T]):
+    """A frame and the output positions that it fills: none, one or several."""
+
+    frame: T
+    number: int  # among the video's own frames
+    seconds: float  # when it appears
     positions: range
 
 
 class Timeline:
-    """Output position k holds the frame that a player shows k / fps seconds after the first."""
+    """With `fps`, position k holds the frame that a player shows k / fps seconds after the first.
 
-    def __init__(self, source: Source, first: av.VideoFrame, fps: float | None) -> None:
-        self._source = source
-        self._fps = Fraction(fps).limit_denominator(100_000) if fps else None
-        self._origin = source.stamp(first) or 0
+    Without it, each frame has one position.
+    """
+
+    def __init__(self, clock: Clock, fps: float | None) -> None:
+        self._origin = clock.origin
+        self._seconds_a_tick = float(clock.time_base)
+        self._period = 1 / (clock.rate * clock.time_base)
+        self._resamples = fps is not None
+        rate = Fraction(fps).limit_denominator(100_000) if fps else clock.rate
         # Timestamps are rounded and jitter, so a frame that is slightly late counts as on time.
-        self._slack = 1 / (4 * max(source.rate, self._fps or 0))
+        slack, step = rate / (4 * max(clock.rate, rate)), rate * clock.time_base
+        # Both count positions. Over one denominator they are exact, and far faster than fractions.
+        self._denominator = slack.denominator * step.denominator
+        self._slack, self._step = int(slack * self._denominator), int(step * self._denominator)
 
-    def position(self, number: int, stamp: int) -> int:
+    def first_position(self, number: int, stamp: int) -> int:
         """The first position of a frame, in a video whose timestamps only ever rise."""
-        return number if self._fps is None else self._tick(self._seconds(stamp), self._fps)
+        return self._position(stamp - self._origin) if self._resamples else number
 
-    def place(self, frames: Iterable[av.VideoFrame], first_number: int) -> Iterator[Shown]:
-        if self._fps is None:
-            for number, frame in enumerate(frames, first_number):
-                yield Shown(frame, number, range(number, number + 1))
+    def place(
+        self, stamped: Iterable[tuple[T, int | None]], first_number: int = 0
+    ) -> Iterator[Shown[T]]:
+        """Lay out consecutive frames, each given with its timestamp if it has one."""
+        for number, (frame, begin, end) in enumerate(self._spans(stamped), first_number):
+            positions = self._resample(begin, end) if self._resamples else range(number, number + 1)
+            yield Shown(frame, number, begin * self._seconds_a_tick, positions)
+
+    def _spans(self, stamped: Iterable[tuple[T, int | None]]) -> Iterator[tuple[T, Ticks, Ticks]]:
+        """Each frame with the times at which it appears and goes."""
+        stamped = iter(stamped)
+        if (first := next(stamped, None)) is None:
             return
-        for number, (frame, begin, end) in enumerate(self._spans(frames), first_number):
-            if end - begin > MAX_GAP_SECONDS:
-                raise VideoError(
-                    f"The timestamps jump by {int(end - begin):,} seconds, "
-                    f"over the limit of {MAX_GAP_SECONDS} for resampling."
-                )
-            positions = range(self._tick(begin, self._fps), self._tick(end, self._fps))
-            yield Shown(frame, number, positions)
+        held, stamp = first
+        begin: Ticks = 0 if stamp is None else stamp - self._origin
+        origin: Ticks = self._origin
+        for frame, stamp in stamped:
+            end = begin + self._period if stamp is None else stamp - origin
+            if end < begin:  # The clock restarts where two recordings were joined.
+                origin -= begin + self._period - end
+                end = begin + self._period
+            yield held, begin, end
+            held, begin = frame, end
+        yield held, begin, begin + self._period
 
-    def _spans(
-        self, frames: Iterable[av.VideoFrame]
-    ) -> Iterator[tuple[av.VideoFrame, Fraction, Fraction]]:
-        """Each frame with the seconds at which it appears and goes."""
-        period = 1 / self._source.rate
-        held, begin, shift = None, Fraction(0), Fraction(0)
-        for frame in frames:
-            stamp = self._source.stamp(frame)
-            if held is None:
-                begin = Fraction(0) if stamp is None else self._seconds(stamp)
-            else:
-                end = begin + period if stamp is None else self._seconds(stamp) + shift
-                if end < begin:  # the clock restarts where two recordings were joined
-                    shift += begin + period - end
-                    end = begin + period
-                yield held, begin, end
-                begin = end
-            held = frame
-        if held is not None:
-            yield held, begin, begin + period
+    def _resample(self, begin: Ticks, end: Ticks) -> range:
+        if (gap := (end - begin) * self._seconds_a_tick) > MAX_GAP_SECONDS:
+            raise VideoError(
+                f"The timestamps jump by {int(gap):,} seconds, "
+                f"over the limit of {MAX_GAP_SECONDS} for resampling."
+            )
+        return range(self._position(begin), self._position(end))
 
-    def _seconds(self, stamp: int) -> Fraction:
-        return (stamp - self._origin) * self._source.time_base
-
-    def _tick(self, seconds: Fraction, fps: Fraction) -> int:
-        return ceil((seconds - self._slack) * fps)
+    def _position(self, time: Ticks) -> int:
+        """The first position at or after a time."""
+        return -((self._slack - time * self._step) // self._denominator)

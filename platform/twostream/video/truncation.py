@@ -5,6 +5,8 @@ from typing import BinaryIO
 
 from av.video.stream import VideoStream
 
+STATES_ITS_LENGTH = {"avi", "matroska", "mov"}
+
 _RIFF_SLACK = 8  # some writers count the chunk's own header in its size
 _RIFF_UNKNOWN_SIZE = 0xFFFFFFFF
 _TS_PACKET_BYTES = (188, 192, 204)
