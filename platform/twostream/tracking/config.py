@@ -1,17 +1,11 @@
 import os
-import re
 
 from pydantic import field_serializer
 
 from twostream.config import Config
+from twostream.redaction import redact
 from twostream.storage import Location, locate
 from twostream.workspace import workspace
-
-
-def redact(text: str) -> str:
-    """The text without the user and password of any URI in it."""
-    text = re.sub(r"(?<=://)[^\s]*@", "***@", text)
-    return re.sub(r"(?i)(?<=password=)[^\s&]+", "***", text)
 
 
 class TrackingConfig(Config):
