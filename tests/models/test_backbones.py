@@ -8,9 +8,9 @@ from torchvision.models import GoogLeNet
 from models.small import as_if_trained, random_inputs, small_config, small_model
 from twostream.errors import InputError
 from twostream.models.backbones.build import build_backbone
-from twostream.models.config import FlowStreamConfig, StreamConfig
 from twostream.models.convolution import Conv3d, DenseConv2d
 from twostream.models.stream import Stream
+from twostream.models.stream_config import FlowStreamConfig, StreamConfig
 from twostream.training.networks import starting_stream
 
 

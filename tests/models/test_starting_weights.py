@@ -11,9 +11,9 @@ from torchvision.models.optical_flow import Raft_Small_Weights, raft_small
 
 from models.small import as_if_trained, random_inputs, save, small_config, small_model
 from twostream.errors import InputError
+from twostream.models.backbones.adaptation import adapt
 from twostream.models.backbones.build import build_backbone
-from twostream.models.config import StreamConfig
-from twostream.models.weights import adapt
+from twostream.models.stream_config import StreamConfig
 from twostream.training.networks import starting_stream
 
 FIRST = "conv1.0.weight"  # of test_resnet

@@ -3,7 +3,8 @@ from typing import Literal, Self, get_args
 from pydantic import Field, model_validator
 
 from twostream.config import Config
-from twostream.sampling.config import FlowInput, FrameInput, sources
+from twostream.models.stream_config import FlowStreamConfig, StreamConfig
+from twostream.sampling.config import FrameInput, sources
 from twostream.store.layers import Source
 
 ScoreFusionName = Literal["late", "mean", "svm"]
@@ -16,45 +17,6 @@ FEATURE_FUSIONS: tuple[str, ...] = get_args(FeatureFusionName)
 MAP_FUSIONS: tuple[str, ...] = get_args(MapFusionName)
 
 Temporal = Literal["average", "pool3d", "conv3d"]
-NAMED_WEIGHTS = ("imagenet", "pretrained", "scratch")  # anything else is a place
-
-
-class StreamConfig(FrameInput):
-    backbone: str = "resnet18.a1_in1k"  # a timm model, or one of docs/models.md
-    weights: str = "imagenet"  # or "scratch", a weights file, or a saved model
-    dropout: float = Field(0.0, ge=0, lt=1)
-
-    @property
-    def input(self) -> FrameInput:
-        return FrameInput(size=self.size, length=self.length, stride=self.stride)
-
-
-class FlowNetworkConfig(Config):
-    """torchvision's small RAFT, computing flow inside the model from the stored frames."""
-
-    weights: str = "pretrained"  # or "scratch", a weights file, or a saved model
-    trainable: bool = False
-    iterations: int = Field(6, ge=1)
-
-
-class FlowStreamConfig(FlowInput, StreamConfig):
-    bound: float = Field(20, gt=0)  # flow is clipped to this many pixels
-    unit: float = Field(5, gt=0)  # the pixels of motion that the backbone sees as 1
-    network: FlowNetworkConfig | None = None
-
-    @property
-    def input(self) -> FrameInput:
-        if self.network:
-            return FrameInput(size=self.size, length=self.length + 1, stride=self.stride)
-        return FlowInput(**self.model_dump(include=set(FlowInput.model_fields)))
-
-    @model_validator(mode="after")
-    def _check_network(self) -> Self:
-        if self.network and self.stacking != "stack":
-            raise ValueError(f"a flow network gives plain stacks, not {self.stacking} ones")
-        if self.network and (self.size < 128 or self.size % 8):
-            raise ValueError("a flow network needs a size of 128 or more that 8 divides")
-        return self
 
 
 class ModelConfig(Config):

@@ -1,13 +1,17 @@
 """Flow computed inside the model, where the recognition loss can reach it."""
 
 from torch import Tensor, nn
-from torchvision.models.optical_flow import Raft_Small_Weights, raft_small
 
-from twostream.models.config import FlowStreamConfig
+from twostream.models.backbones.adaptation import load_adapted
+from twostream.models.stream_config import FlowStreamConfig
 
 
 class FlowNetwork(nn.Module):
+    takes_flow = False
+
     def __init__(self, config: FlowStreamConfig) -> None:
+        from torchvision.models.optical_flow import raft_small  # It is slow to import.
+
         super().__init__()
         assert config.network is not None
         self.config, self.subtract_mean = config.network, config.subtract_mean
@@ -22,8 +26,10 @@ class FlowNetwork(nn.Module):
             fields = fields - fields.mean((-2, -1), keepdim=True)
         return fields.unflatten(0, (frames.shape[0], -1))
 
-    def pretrained_weights(self) -> dict[str, Tensor]:
-        return dict(Raft_Small_Weights.DEFAULT.get_state_dict(weights_only=True))
+    def load_pretrained(self) -> None:
+        from torchvision.models.optical_flow import Raft_Small_Weights
+
+        load_adapted(self.raft, Raft_Small_Weights.DEFAULT.get_state_dict(weights_only=True))
 
     def own_names(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         return {f"raft.{name}": tensor for name, tensor in weights.items()}

@@ -2,14 +2,14 @@
 
 from torch import nn
 
-from twostream.models.backbones.base import Backbone
+from twostream.models.backbones.base import ScratchBackbone
 from twostream.models.backbones.initialise import initialise_for_relu
 from twostream.models.convolution import Conv3d
 
 _GROUPS = ((64,), (128,), (256, 256), (512, 512), (512, 512))
 
 
-class C3d(Backbone):
+class C3d(ScratchBackbone):
     takes_clips = True
     width, token_width = 4096, 512
 

@@ -4,11 +4,11 @@ from collections import OrderedDict
 
 from torch import Tensor, nn
 
-from twostream.models.backbones.base import Backbone
+from twostream.models.backbones.base import ScratchBackbone
 from twostream.models.backbones.initialise import initialise_for_relu
 
 
-class CnnM(Backbone):
+class CnnM(ScratchBackbone):
     width, token_width = 2048, 512
 
     def __init__(self, channels: int, dropout: float, second_norm: bool) -> None:

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from twostream.models.backbones.base import Backbone
+from twostream.models.backbones.base import ScratchBackbone
 
 
-class Grid(Backbone):
+class Grid(ScratchBackbone):
     """Each channel's positive and negative parts, averaged onto a 2x2 grid and standardised."""
 
     mean, std = (0.0,) * 3, (1.0,) * 3
@@ -15,6 +15,7 @@ class Grid(Backbone):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.token_width, self.width = 2 * channels, 8 * channels
+        self.trunk = nn.Sequential()
         self.neck = nn.Sequential(nn.Flatten(), nn.BatchNorm1d(self.width, affine=False))
 
     def features(self, images: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from typing import cast
 from torch import Tensor, nn
 from torchvision.models import GoogLeNet, GoogLeNet_Weights
 
+from twostream.models.backbones.adaptation import load_adapted
 from twostream.models.backbones.base import Backbone
 from twostream.models.convolution import Conv3d
 
@@ -28,8 +29,9 @@ class InflatedInception(Backbone):
         )
         self.neck = nn.Sequential(nn.AdaptiveAvgPool3d(1), nn.Flatten())
 
-    def pretrained_weights(self) -> dict[str, Tensor]:
-        return dict(GoogLeNet_Weights.IMAGENET1K_V1.get_state_dict(weights_only=True))
+    def load_pretrained(self) -> None:
+        weights = GoogLeNet_Weights.IMAGENET1K_V1.get_state_dict(weights_only=True)
+        load_adapted(self.trunk, weights, self.takes_flow)
 
     def own_names(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         return {f"trunk.{name}": tensor for name, tensor in weights.items()}

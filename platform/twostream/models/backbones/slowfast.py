@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from twostream.models.backbones.base import Backbone
+from twostream.models.backbones.base import ScratchBackbone
+from twostream.models.backbones.checkpointing import recompute_in_backward
 from twostream.models.convolution import Conv3d
 
 _BLOCKS = (3, 4, 6, 3)
@@ -13,7 +14,7 @@ _SPEED = 8  # the fast path sees this many frames for each of the slow path's
 _THINNING = 8  # and has this many times fewer channels
 
 
-class SlowFast(Backbone):
+class SlowFast(ScratchBackbone):
     takes_clips = True
     mean, std = (0.45,) * 3, (0.225,) * 3
     width = token_width = 2048 + 2048 // _THINNING
@@ -38,6 +39,15 @@ class SlowFast(Backbone):
             slow = self.slow[number](torch.cat([slow, lateral(fast)], dim=1))
             fast = self.fast[number](fast)
         return torch.cat([slow, F.adaptive_avg_pool3d(fast.float(), slow.shape[2:])], dim=1)
+
+    def blocks(self) -> list[nn.Module]:
+        """Each stage of both paths, with the lateral connection that feeds it."""
+        stages = zip(self.slow[1:], self.fast[1:], self.lateral, strict=True)
+        return [nn.ModuleList(stage) for stage in [(self.slow[0], self.fast[0]), *stages]]
+
+    def use_gradient_checkpointing(self) -> None:
+        for stage in (*self.slow, *self.fast):
+            recompute_in_backward(stage)
 
 
 class _Bottleneck(nn.Module):

@@ -1,14 +1,25 @@
 """Any timm model."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import timm
 from torch import Tensor, nn
 
-from twostream.errors import InputError
-from twostream.models.backbones.base import Backbone
+from twostream.errors import InputError, did_you_mean
+from twostream.models.backbones.adaptation import load_adapted
+from twostream.models.backbones.base import Backbone, with_parameters
 from twostream.models.convolution import DenseConv2d
+
+
+def check_name(name: str, others: Iterable[str]) -> None:
+    """Refuse a name that timm does not have, suggesting one of its names or of `others`."""
+    if not timm.is_model(name) or ("." in name and name not in timm.list_models(include_tags=True)):
+        known = [*others, *timm.list_models(include_tags="." in name)]
+        if "/" in name:
+            known = [f"transformers:{name}"]
+        raise InputError(f"There is no backbone {name!r}{did_you_mean(name, known)}")
 
 
 class TimmBackbone(Backbone):
@@ -56,8 +67,20 @@ class TimmBackbone(Backbone):
                 chain[name] = child
         return chain
 
-    def pretrained_weights(self) -> dict[str, Tensor]:
-        return timm.create_model(pretrained=True, **self._options).state_dict()
+    def blocks(self) -> list[nn.Module]:
+        for name in ("blocks", "stages", "layers", "features"):
+            if isinstance(stack := getattr(self.net, name, None), nn.Sequential | nn.ModuleList):
+                return with_parameters(stack)
+        resnet_stages = [each for name, each in self.net.named_children() if name[:5] == "layer"]
+        return resnet_stages or with_parameters(self.net.children())
+
+    def no_weight_decay(self) -> set[str]:
+        declared = {f"net.{name}" for name in getattr(self.net, "no_weight_decay", set)()}
+        return super().no_weight_decay() | declared & dict(self.named_parameters()).keys()
+
+    def load_pretrained(self) -> None:
+        weights = timm.create_model(pretrained=True, **self._options).state_dict()
+        load_adapted(self.net, weights, self.takes_flow)
 
     def own_names(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         return {f"net.{name}": tensor for name, tensor in weights.items()}
