@@ -8,9 +8,10 @@ import cv2
 import numpy as np
 from av.video.plane import VideoPlane
 from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from twostream.video.errors import VideoError
+from twostream.video.hdr import HDR_BITS, HDR_CURVES, to_sdr
 from twostream.video.source import refuse_oversize
 
 MAX_ASPECT_RATIO = 32
@@ -43,23 +44,29 @@ class Converter:
         self._reformatter = VideoReformatter()
 
     def __call__(self, frame: av.VideoFrame) -> Picture:
+        if frame.color_trc not in HDR_CURVES:
+            return self._scale(frame, "gbrp", np.uint8)
+        signal = self._scale(frame, f"gbrp{HDR_BITS}", np.uint16)
+        return to_sdr(signal, frame.color_trc, frame.color_primaries)
+
+    def _scale(self, frame: av.VideoFrame, pixel_format: str, dtype: DTypeLike) -> np.ndarray:
+        """Upright RGB [H, W, 3], still on the frame's own transfer curve."""
         # swscale widens its bilinear filter when it shrinks, so the result is antialiased. Its
         # planar output is faster than its packed one, which also comes out two levels too dark.
         scaled = self._reformatter.reformat(
             frame,
             *self._scaled,
-            "gbrp",
+            pixel_format,
             src_colorspace=Colorspace.DEFAULT if frame.colorspace == _RESERVED_MATRIX else None,
             interpolation=Interpolation.BILINEAR | Interpolation.ACCURATE_RND,
             threads=1,
         )
-        green, blue, red = map(self._upright, scaled.planes)
-        return np.asarray(cv2.merge([red, green, blue]), np.uint8)
+        green, blue, red = (self._upright(plane, dtype) for plane in scaled.planes)
+        return cv2.merge([red, green, blue])
 
-    def _upright(self, plane: VideoPlane) -> NDArray[np.uint8]:
-        rows = np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1)[
-            :, : plane.width
-        ]
+    def _upright(self, plane: VideoPlane, dtype: DTypeLike) -> np.ndarray:
+        padded = np.frombuffer(memoryview(plane), dtype).reshape(plane.height, -1)
+        rows = padded[:, : plane.width]
         return (rows.T if self._transposed else rows)[:: self._y_step, :: self._x_step]
 
 
