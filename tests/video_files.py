@@ -6,6 +6,8 @@ import av
 import cv2
 import numpy as np
 
+QUICK_HEVC = {"preset": "ultrafast", "x265-params": "log-level=none:pools=none"}
+
 
 def texture(height, width, seed=0):
     """A smooth random picture: RGB [H, W, 3]."""

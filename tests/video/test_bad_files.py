@@ -1,12 +1,16 @@
 """Files that are no videos, are damaged, or are past a limit; and sound ones that look odd."""
 
+import re
 import struct
+import subprocess
+import sys
 import wave
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -14,7 +18,7 @@ from hypothesis import strategies as st
 
 from twostream.video.config import FrameConfig
 from twostream.video.decode import VideoError, frame_times, probe, read_frames
-from video_files import encode, panning, texture
+from video_files import QUICK_HEVC, difference, encode, panning, remux, texture
 
 AS_IS = FrameConfig(short_side=None)
 KINDS = {
@@ -77,11 +81,33 @@ def test_an_unknown_codec(tmp_path, sound):
     assert "no decoder" in reason(saved(tmp_path / "a.avi", content))
 
 
-def test_a_file_that_cannot_be_read_is_an_os_error(tmp_path):
+def test_a_missing_file_is_an_os_error(tmp_path):
     with pytest.raises(FileNotFoundError):
         probe(tmp_path / "absent.mp4", AS_IS)
-    with pytest.raises(IsADirectoryError):
-        probe(tmp_path, AS_IS)
+
+
+@pytest.mark.parametrize("locked", ["a.avi", "frames", "frames/2.png"])
+def test_a_video_without_read_permission(tmp_path, sound, locked):
+    saved(tmp_path / "a.avi", sound["mpeg4.avi"])
+    (tmp_path / "frames").mkdir()
+    for name in ("1.png", "2.png"):
+        cv2.imwrite(str(tmp_path / "frames" / name), texture(16, 16))
+    tmp_path.chmod(0o755)
+    (tmp_path / locked).chmod(0)
+    code = f"""
+import os, pathlib
+from twostream.video.decode import FrameConfig, read_frames
+os.chdir({str(tmp_path)!r})
+if os.getuid() == 0:  # Root may read anything.
+    os.setuid(65534)
+try:
+    list(read_frames(pathlib.Path({locked.partition("/")[0]!r}), FrameConfig()))
+except ValueError as error:
+    print(type(error).__name__, error)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    (tmp_path / locked).chmod(0o755)
+    assert printed.strip() == "VideoError There is no permission to read it."
 
 
 @pytest.mark.parametrize("kept", [0.53, 0.71, 0.93])
@@ -97,14 +123,56 @@ def test_an_avi_cut_between_two_frames(tmp_path, sound):
     assert "cut off" in reason(saved(tmp_path / "a.avi", cut))
 
 
-@pytest.mark.parametrize("name", ["h264.mp4", "mpeg4.avi"])
-def test_damage_inside_a_frame(tmp_path, sound, name):
-    with av.open(saved(tmp_path / name, sound[name])) as container:
-        packet = next(container.demux(video=0))
-    content = bytearray(sound[name])
-    middle = packet.pos + packet.size * 3 // 4
-    content[middle : middle + 100] = bytes(100)
-    assert "damaged" in reason(saved(tmp_path / name, content))
+@pytest.mark.parametrize("name", ["h264.mp4", "h264.mkv", "mpeg4.avi"])
+def test_a_download_that_stopped_in_a_file_of_the_full_size(tmp_path, sound, name):
+    content = sound[name]
+    unfinished = content[: len(content) * 8 // 10].ljust(len(content), b"\0")
+    assert re.search("cut off|damaged", reason(saved(tmp_path / name, unfinished)))
+
+
+def test_a_bare_stream_that_ends_inside_a_frame(tmp_path):
+    content = encode(tmp_path / "a.h264", panning(20), options={"g": "1"}).read_bytes()
+    assert "cut off" in reason(saved(tmp_path / "a.h264", content[:-100]))
+
+
+def spoil(path, numbers, where):
+    """Overwrite some bytes of these packets, `where` of the way through each."""
+
+    def overwrite(packets):
+        for number in numbers:
+            at = max(int(where * packets[number].size), 6)
+            view = memoryview(packets[number])[at : at + 40]
+            view[:] = b"\x01" * len(view)
+        return packets
+
+    return remux(path, path.with_stem("spoilt"), overwrite)
+
+
+@pytest.mark.parametrize("where", [0, 0.5])
+@pytest.mark.parametrize("number", [21, 59])
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.mp4", "libx264"), ("a.mkv", "libx265"), ("a.avi", "mpeg4")]
+)
+def test_one_bad_frame_costs_no_others(tmp_path, name, codec, number, where):
+    options = {"bf": "0", "g": "250"} | (QUICK_HEVC if codec == "libx265" else {})
+    path = encode(tmp_path / name, panning(60, 96, 128), codec, options=options)
+    clean, spoilt = list(read_frames(path, AS_IS)), spoil(path, [number], where)
+    frames = list(read_frames(spoilt, AS_IS))
+    assert len(frames) == len(frame_times(spoilt, AS_IS)) == 60
+    np.testing.assert_array_equal(frames[:number], clean[:number])
+    assert not np.array_equal(frames[number], clean[number])
+
+
+def test_frames_after_a_glitch_recover_at_the_next_keyframe(tmp_path):
+    path = encode(tmp_path / "a.mpg", panning(60, 96, 128), "mpeg1video", options={"g": "10"})
+    clean, frames = (list(read_frames(each, AS_IS)) for each in (path, spoil(path, [31], 0.5)))
+    assert len(frames) == 60
+    assert [n for n in range(60) if difference(frames[n], clean[n])] == list(range(31, 40))
+
+
+@pytest.mark.parametrize("name", ["h264.mp4", "h264.mkv", "mpeg4.avi"])
+def test_a_file_that_is_mostly_garbage(tmp_path, sound, name):
+    assert "damaged" in reason(spoil(saved(tmp_path / name, sound[name]), range(10, 50), 0))
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import av
 
@@ -30,14 +31,12 @@ class FileReader:
         self.estimated_frames = max(resampled if config.fps else self._survey.packets, 1)
 
     def times(self) -> Iterator[float]:
-        shown: Iterable[Shown[object]]
         if index := self._index:
-            shown = self._timeline.place((None, index.stamp(n)) for n in range(len(index)))
-            yield from (each.seconds for each in shown for _ in each.positions)
+            stamps = map(index.stamp, range(len(index)))
+            yield from _times(self._timeline.place((None, stamp) for stamp in stamps))
         else:
             with open_source(self._path) as source:
-                shown = self._place(source, source.decode(source.packets()), 0)
-                yield from (each.seconds for each in shown for _ in each.positions)
+                yield from _times(self._place(source, source.decode(source.packets()), 0))
 
     def read(self, positions: Sequence[int]) -> Iterator[tuple[float, Picture]]:
         """The time and the picture at each of these rising positions, until the video ends."""
@@ -80,9 +79,9 @@ class FileReader:
             stamped = self._index.align(source, frames, first_number)
         else:
             stamped = ((frame, source.stamp(frame)) for frame in frames)
-        for count, shown in enumerate(self._timeline.place(stamped, first_number)):
+        for shown in self._timeline.place(stamped, first_number):
             if damaged := max(source.damaged_frames, source.lost_frames):
-                self._refuse_heavy_damage(damaged, count)
+                self._refuse_heavy_damage(damaged, source.decoded_packets)
             yield shown
 
     def _refuse_heavy_damage(self, damaged: int, frames_read: int) -> None:
@@ -91,5 +90,9 @@ class FileReader:
         # Some containers skip over garbage without a word, which leaves a gap in the timestamps.
         if damaged > max(MAX_DAMAGED_SHARE * judged, 1) or 2 * packets < seconds * clock.rate:
             raise VideoError(
-                f"The file is damaged: over {MAX_DAMAGED_SHARE:.0%} of its frames have errors."
+                f"The file is damaged: over {MAX_DAMAGED_SHARE:.0%} of its frames are faulty."
             )
+
+
+def _times(frames: Iterable[Shown[Any]]) -> Iterator[float]:
+    return (shown.seconds for shown in frames for _ in shown.positions)

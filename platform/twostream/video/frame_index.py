@@ -25,7 +25,9 @@ class SeekError(Exception):
 class FrameIndex:
     stamps: Sequence[int]  # of each frame, by its number; rising
     keys: Sequence[int]  # the stamps of the packets at which decoding can start; rising
-    delay: int  # In AVI a frame gets the stamp of a packet this much later, and the last get none.
+    # Where stamps follow the order of decoding, a frame gets the stamp of the packet that comes
+    # this many after its own, so the last frames get none.
+    delay: int
 
     def __len__(self) -> int:
         return len(self.stamps) + self.delay

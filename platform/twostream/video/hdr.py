@@ -46,7 +46,7 @@ def _light_of_each_code(curve: int) -> NDArray[np.float32]:
     else:
         bright = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
         scene = np.where(signal <= 0.5, signal**2 / 3, bright)
-        # BT.2100 allows this gamma on each channel as an approximation of the one on luminance.
+        # The gamma goes on each channel, as in FFmpeg's zscale, rather than on luminance.
         nits = _HLG_PEAK_NITS * scene**_HLG_SYSTEM_GAMMA
     return (nits / _WHITE_NITS).astype(np.float32)
 

@@ -5,15 +5,16 @@ import io
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from fractions import Fraction
+from itertools import count
 from pathlib import Path
 
 import av
+from av.codec.context import Flags
 from av.container import InputContainer
 from av.stream import Disposition
 
-from twostream.video.errors import VideoError
-from twostream.video.truncation import STATES_ITS_LENGTH, is_cut_off
+from twostream.video.errors import VideoError, unreadable_as_video_error
+from twostream.video.truncation import is_cut_off, reaches_stated_end
 
 MAX_PIXELS = 8192 * 8192
 
@@ -23,7 +24,6 @@ _SELF_CONTAINED = {
     "yuv4mpegpipe,ivf,h264,hevc,m4v,dhav",
     "protocol_whitelist": "none",
 }
-_BARE_STREAMS = {"h264", "hevc"}  # They have no timestamps, so FFmpeg makes some up.
 DECODER_OPTIONS = {"threads": "1", "max_pixels": str(MAX_PIXELS)}
 
 
@@ -59,43 +59,50 @@ class Source:
         self.stream.codec_context.options = dict(DECODER_OPTIONS)
         self.stream.codec_context.thread_count = 1
         self.format = container.format.name.partition(",")[0]
+        self.codec = self.stream.codec_context.codec.canonical_name
+        # A bare stream has no container and so no timestamps. Its packets are numbered instead.
+        self.is_bare = self.format in {"h264", "hevc"}
+        self._packet_numbers = count()
+        # AVI also stores only the order of decoding, and FFmpeg's guesses at the rest are jumbled.
+        self.stamps_follow_decoding = self.is_bare or self.format == "avi"
+        self.decoded_packets = 0
         self.damaged_frames = 0  # that the decoder has reported so far
         self.lost_frames = 0  # that an index lists, and that have not come out of the decoder
 
-    @property
-    def stated_rate(self) -> Fraction | None:
-        """The frame rate in the header. A bare stream's is known once a frame has been decoded."""
-        if self.format in _BARE_STREAMS:
-            return self.stream.codec_context.framerate
-        return self.stream.average_rate or self.stream.guessed_rate
-
     def stamp(self, item: av.Packet | av.VideoFrame) -> int | None:
-        """When it is shown, in the stream's time base."""
-        if self.format in _BARE_STREAMS:
-            return None
-        # AVI stores only the order of decoding, and FFmpeg's guesses at the rest are jumbled.
-        return item.dts if self.format == "avi" else item.pts
+        """When it is shown, in ticks of the stream's clock."""
+        return item.dts if self.stamps_follow_decoding else item.pts
 
     def packets(self) -> Iterator[av.Packet]:
         for packet in self.container.demux(self.stream):
-            # MPEG-TS also raises the flag at the join of two sound recordings.
+            # MPEG-TS also raises the flag at the join of two intact recordings.
             if packet.is_corrupt and self.format != "mpegts":
                 raise VideoError("The file is damaged or cut off: a frame's data is incomplete.")
             if packet.size:
+                if self.is_bare:
+                    packet.dts = next(self._packet_numbers)
                 yield packet
+            elif packet.dts is None and packet.pos is None:
+                return  # This marks the end. PyAV may fail after it, if a stream began part-way.
 
     def decode(self, packets: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
         """The frames that a player shows, including those in which the decoder hid damage."""
-        started, damaged_before_last = False, self.damaged_frames
+        started, damaged_before_last, last_stamp = False, self.damaged_frames, None
         for packet in packets:
-            started, damaged_before_last = started or packet.is_keyframe, self.damaged_frames
+            started = started or packet.is_keyframe
+            damaged_before_last, last_stamp = self.damaged_frames, self.stamp(packet)
             yield from self._decode_packet(packet, started)
         last_frames = self._decode_packet(None, started)
-        if self.damaged_frames > damaged_before_last and self.format not in STATES_ITS_LENGTH:
+        ends_damaged = self.damaged_frames > damaged_before_last
+        if ends_damaged and not reaches_stated_end(self.format, self.stream, last_stamp):
             raise VideoError("The file is cut off: its last frame is incomplete.")
         yield from last_frames
 
     def _decode_packet(self, packet: av.Packet | None, started: bool) -> list[av.VideoFrame]:
+        self.decoded_packets += 1
+        if started and self.codec == "hevc":
+            # Otherwise one lost frame takes with it every frame up to the next keyframe.
+            self.stream.codec_context.flags |= Flags.output_corrupt
         try:
             frames = self.stream.decode(packet)
         except av.MemoryError:
@@ -103,13 +110,14 @@ class Source:
         except av.FFmpegError:
             self.damaged_frames += started  # A recording may well begin between two keyframes.
             return []
-        self.damaged_frames += sum(frame.is_corrupt for frame in frames)
+        if self.codec != "hevc":  # HEVC also flags every intact frame after a lost one.
+            self.damaged_frames += sum(frame.is_corrupt for frame in frames)
         return frames
 
 
 @contextmanager
 def open_source(path: Path) -> Iterator[Source]:
-    with _File(path) as file:
+    with unreadable_as_video_error(), _File(path) as file:
         if not os.fstat(file.fileno()).st_size:
             raise VideoError("The file is empty.")
         try:

@@ -1,10 +1,9 @@
 """What one pass over a file's packets, and the decoding of its opening, tell of the whole video."""
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from twostream.video.errors import VideoError
 from twostream.video.frame_index import MAX_REORDERING, FrameIndex
 from twostream.video.picture import Geometry
 from twostream.video.source import Source, open_source
-from twostream.video.timeline import Clock, typical_rate
+from twostream.video.timeline import DEFAULT_RATE, Clock, typical_rate
 
 # These have one picture a packet, and keyframes that owe nothing to earlier pictures.
 _INDEXABLE_CODECS = {
@@ -51,24 +50,36 @@ def _survey(path: Path, version: tuple[int, ...]) -> Survey:
         if (first := next(frames, None)) is None:
             raise VideoError("No frame of the video decodes: it is damaged or has none.")
         opening = [source.stamp(first)]
-        if first.interlaced_frame or listing.may_be_jumbled():
-            opening += map(source.stamp, islice(frames, _OPENING_FRAMES))
+        for _ in range(_OPENING_FRAMES):
+            # Decoding is slow, so it stops once the packets can be trusted to list the frames.
+            in_doubt = first.interlaced_frame or listing.may_be_jumbled()
+            if not in_doubt or (frame := next(frames, None)) is None:
+                break
+            opening.append(source.stamp(frame))
         for _ in packets:
             pass
         index = listing.index(opening)
-
-        stamps = np.array(listing.stamps, np.int64)
-        time_base = source.stream.time_base or Fraction(1)
         # Each field of an interlaced frame may have a packet, and some packets may have no stamp.
-        has_one_stamp_a_frame = len(stamps) == listing.count and not first.interlaced_frame
-        if index or has_one_stamp_a_frame:
-            rate = typical_rate(stamps, time_base, source.stated_rate)
+        lists_frames = len(listing.stamps) == listing.count and not first.interlaced_frame
+        decoded = [stamp for stamp in opening if stamp is not None]
+        clock = _clock(source, listing.stamps if index or lists_frames else decoded, opening[0])
+        if len(listing.stamps) > 1:
+            seconds = int(np.ptp(listing.stamps)) * clock.time_base + 1 / clock.rate
         else:
-            rate = typical_rate([] if None in opening else opening, time_base, source.stated_rate)
-        span = int(np.ptp(stamps)) * time_base if len(stamps) > 1 else (listing.count - 1) / rate
+            seconds = listing.count / clock.rate
         geometry = Geometry.of(first, source.stream.sample_aspect_ratio)
-        clock = Clock(time_base, opening[0] or 0, rate)
-        return Survey(geometry, clock, listing.count, float(span + 1 / rate), index)
+        return Survey(geometry, clock, listing.count, float(seconds), index)
+
+
+def _clock(source: Source, stamps: Sequence[int], origin: int | None) -> Clock:
+    stream = source.stream
+    if source.is_bare:  # Its rate is the codec's, and its stamps only count packets.
+        rate = stream.codec_context.framerate or DEFAULT_RATE
+        frames_a_packet = typical_rate(stamps, Fraction(1), stated=Fraction(1))
+        return Clock(frames_a_packet / rate, origin or 0, rate)
+    time_base = stream.time_base or Fraction(1)
+    rate = typical_rate(stamps, time_base, stated=stream.average_rate or stream.guessed_rate)
+    return Clock(time_base, origin or 0, rate)
 
 
 class _Listing:
@@ -76,15 +87,14 @@ class _Listing:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._codec = source.stream.codec_context.codec.canonical_name
-        self._indexable = self._codec in _INDEXABLE_CODECS
+        self._indexable = source.codec in _INDEXABLE_CODECS
         self._keys = array("q")
         self.stamps = array("q")  # in the order of decoding
         self.count = 0
 
     def packets(self) -> Iterator[av.Packet]:
         for packet in self._source.packets():
-            hidden = self._codec == "vp8" and not memoryview(packet)[0] & _VP8_SHOWN
+            hidden = self._source.codec == "vp8" and not memoryview(packet)[0] & _VP8_SHOWN
             if not (hidden or packet.is_discard):
                 self._note(packet)
             yield packet
@@ -92,7 +102,8 @@ class _Listing:
     def _note(self, packet: av.Packet) -> None:
         self.count += 1
         stamp = self._source.stamp(packet)
-        if stamp is None or (self._codec == "mpeg4" and not _holds_one_mpeg4_picture(packet)):
+        is_irregular = self._source.codec == "mpeg4" and not _holds_one_mpeg4_picture(packet)
+        if stamp is None or is_irregular:
             self._indexable = False
         if stamp is not None:
             if len(self.stamps) > _OPENING_FRAMES and stamp < self.stamps[-_OPENING_FRAMES]:
@@ -103,8 +114,9 @@ class _Listing:
 
     def may_be_jumbled(self) -> bool:
         """Whether the decoder reorders frames although their stamps so far show no sign of it."""
-        reorders = self._source.stream.codec_context.reorder_depth and self._source.format != "avi"
-        return bool(reorders) and list(self.stamps) == sorted(self.stamps)
+        if self._source.stamps_follow_decoding or not self._reorder_depth():
+            return False
+        return list(self.stamps) == sorted(self.stamps)
 
     def index(self, opening: list[int | None]) -> FrameIndex | None:
         """An index, if the packets agree with the stamps of the first decoded frames."""
@@ -116,9 +128,11 @@ class _Listing:
         listed = array("q", stamps[stamps >= opening[0]].tobytes())
         if list(listed[: len(opening)]) != opening:
             return None
-        is_avi = self._source.format == "avi"
-        delay = self._source.stream.codec_context.reorder_depth if is_avi else 0
+        delay = self._reorder_depth() if self._source.stamps_follow_decoding else 0
         return FrameIndex(listed, self._keys, delay)
+
+    def _reorder_depth(self) -> int:
+        return self._source.stream.codec_context.reorder_depth
 
 
 def _holds_one_mpeg4_picture(packet: av.Packet) -> bool:

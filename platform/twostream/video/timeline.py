@@ -1,10 +1,11 @@
 """When frames are shown, and which one stands at each position of the output."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from twostream.video.errors import VideoError
 
@@ -25,14 +26,17 @@ class Clock(NamedTuple):
     rate: Fraction  # frames a second
 
 
-def typical_rate(stamps: Sequence[int], time_base: Fraction, stated: Fraction | None) -> Fraction:
+def typical_rate(stamps: ArrayLike, time_base: Fraction, stated: Fraction | None) -> Fraction:
     """The rate that timestamps show. A stated rate that agrees is kept, as it is not rounded."""
-    gaps = np.diff(np.unique(stamps))
-    if not len(gaps):
+    gaps = np.sort(np.diff(np.sort(stamps)))
+    if not gaps.any():
         return stated or DEFAULT_RATE
-    gaps = gaps[gaps <= _PAUSE * np.median(gaps)]
-    measured = len(gaps) / (int(gaps.sum()) * time_base)
-    return stated if stated and abs(stated / measured - 1) <= _RATE_TOLERANCE else measured
+    gaps = gaps[gaps > 0]  # Joined recordings have the same stamps twice.
+    gaps = gaps[gaps <= _PAUSE * gaps[len(gaps) // 2]]
+    seconds = int(gaps.sum()) * time_base
+    if stated and abs(len(gaps) / stated - seconds) <= _RATE_TOLERANCE * seconds + time_base:
+        return stated
+    return len(gaps) / seconds
 
 
 class Shown(NamedTuple, Generic[T]):

@@ -3,17 +3,18 @@
 import os
 from typing import BinaryIO
 
+import av
 from av.video.stream import VideoStream
 
-STATES_ITS_LENGTH = {"avi", "matroska", "mov"}
-
+_STATES_ITS_DURATION = {"avi", "matroska", "mov"}  # For others, FFmpeg measures what is there.
+_DURATION_SLACK_FRAMES = 4  # The last frame to be decoded need not be the last to be shown.
 _RIFF_SLACK = 8  # some writers count the chunk's own header in its size
 _RIFF_UNKNOWN_SIZE = 0xFFFFFFFF
 _TS_PACKET_BYTES = (188, 192, 204)
 
 
 def is_cut_off(file: BinaryIO, container_format: str, stream: VideoStream) -> bool:
-    """Goes by byte counts, because the frame counts of sound files are often wrong."""
+    """Goes by byte counts, because the frame counts of intact files are often wrong."""
     descriptor = file.fileno()
     size = os.fstat(descriptor).st_size
     match container_format:
@@ -27,6 +28,16 @@ def is_cut_off(file: BinaryIO, container_format: str, stream: VideoStream) -> bo
             samples = stream.index_entries
             return len(samples) > 0 and (last := samples[len(samples) - 1]).pos + last.size > size
     return False
+
+
+def reaches_stated_end(container_format: str, stream: VideoStream, stamp: int | None) -> bool:
+    """Whether the header says that the video ends at about this timestamp."""
+    rate, time_base = stream.average_rate, stream.time_base
+    if container_format not in _STATES_ITS_DURATION or stamp is None or not (rate and time_base):
+        return False
+    ticks = stream.frames if container_format == "avi" else stream.duration
+    stated = ticks * time_base if ticks else (stream.container.duration or 0) / av.time_base
+    return 0 < stated <= stamp * time_base + _DURATION_SLACK_FRAMES / rate
 
 
 def _riff_end(descriptor: int) -> int:
