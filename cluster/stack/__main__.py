@@ -11,7 +11,7 @@ from pathlib import Path
 
 from stack import services
 from stack.services import BUCKET, LOOPBACK
-from twostream.stages.cluster import LOOPBACK_ONLY
+from twostream.cluster.embedded import LOOPBACK_ONLY
 
 S3_PORT, MLFLOW_PORT, RAY_PORT = 8333, 5050, 8265
 

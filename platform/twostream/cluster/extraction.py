@@ -1,7 +1,7 @@
 """Extraction as a Ray Data job.
 
 A Ray Data operator has one resource shape, so CPU and GPU workers are two operators. Their rows
-are only tickets: the work itself comes from one queue, a piece at a time.
+hold no work. Each is a ticket, the right to fill one shard with pieces from a queue that all share.
 """
 
 import logging
@@ -16,16 +16,14 @@ from typing import Any
 import cv2
 import ray
 
+from twostream.cluster import session
+from twostream.cluster.placement import extraction_demand
+from twostream.cluster.ray_data import MAX_RETRIES, one_task_each, while_executing
 from twostream.extraction.plan import Piece
 from twostream.extraction.queue import PieceQueue, Status, Ticket
 from twostream.extraction.worker import MAX_SHARD_BYTES, Extraction, fill_shard
 from twostream.flow.config import FlowConfig
 from twostream.flow.estimator import open_estimator
-from twostream.recipes.recipe import Recipe
-from twostream.stages import cluster
-from twostream.stages.corpus import Corpus
-from twostream.stages.placement import extraction_demand
-from twostream.stages.ray_data import numbers, while_executing
 
 log = logging.getLogger(__name__)
 
@@ -38,20 +36,13 @@ _estimator = cache(open_estimator)
 
 
 class Extractor:
-    def __init__(self, recipe: Recipe, corpus: Corpus, videos: int) -> None:
-        self._recipe = recipe
-        stall_seconds, frames = recipe.extract.stall_seconds, corpus.config.frames
-        self.planned_ns = time.time_ns()
-        self._job = Extraction(
-            corpus.catalog.root, corpus.store, frames, stall_seconds, self.planned_ns
-        )
-        self._flow = recipe.flow if recipe.model.sources != ["frames"] else None
+    def __init__(self, extraction: Extraction, flow: FlowConfig | None, cpus_per_gpu: int) -> None:
+        self._extraction, self._flow, self._cpus_per_gpu = extraction, flow, cpus_per_gpu
         # Beside the driver, so that losing a worker's node cannot take the queue with it.
-        here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+        here = session.this_node()
         self._queue: Any = ray.remote(num_cpus=0, label_selector=here)(PieceQueue).remote()
         self._first_seen: tuple[float, Status] | None = None
         self.frames_done = 0
-        log.info("extract: %d videos to compute", videos)
 
     def compute(self, pieces: list[Piece]) -> None:
         self._queue.add.remote(pieces)
@@ -61,7 +52,7 @@ class Extractor:
     def _round(self, status: Status) -> None:
         """CPU tasks follow the cluster by themselves. A change in its GPUs ends the round."""
         gpus = self._gpus()
-        cpus = max(cluster.total("CPU"), 1)
+        cpus = max(session.total("CPU"), 1)
         shard_weight = min(
             status.weight_waiting / (_SHARDS_A_WORKER * cpus),
             MAX_SHARD_BYTES / _STORE_BYTES_PER_SOURCE_BYTE,
@@ -76,8 +67,8 @@ class Extractor:
         work = self._dataset(round_number, tickets, gpus)
         demand = extraction_demand(self._flow.device if self._flow else None)
         reported_at, is_ending = time.monotonic(), False
-        with closing(while_executing(work, demand)) as seconds:
-            for _ in seconds:
+        with closing(while_executing(work, demand)) as waits:
+            for _ in waits:
                 status = self._status()
                 if time.monotonic() - reported_at > _REPORT_SECONDS:
                     reported_at = time.monotonic()
@@ -91,24 +82,25 @@ class Extractor:
                     return
 
     def _is_over(self) -> bool:
-        return ray.get(self._queue.is_round_over.remote(list(cluster.node_resources())))
+        return ray.get(self._queue.is_round_over.remote(list(session.node_resources())))
 
     def _gpus(self) -> int:
-        return int(cluster.total("GPU")) if self._flow and self._flow.uses_gpu else 0
+        return int(session.total("GPU")) if self._flow and self._flow.uses_gpu else 0
 
     def _dataset(self, round_number: int, tickets: int, gpus: int) -> ray.data.Dataset:
-        arguments = (self._job, self._queue, round_number)
+        arguments = (self._extraction, self._queue, round_number)
         flow = self._flow
+        rows = [{"id": number} for number in range(tickets)]
         branches = []
         if flow and (gpus or flow.device == "cuda"):
             shares = [
                 n.get("CPU", 0) // n["GPU"]
-                for n in cluster.node_resources().values()
+                for n in session.node_resources().values()
                 if n.get("GPU")
             ]
-            cpus = min([self._recipe.extract.cpus_per_gpu, *shares])
+            cpus = min([self._cpus_per_gpu, *shares])
             branches.append(
-                numbers(tickets).map(
+                one_task_each(rows).map(
                     _GpuWorker,
                     fn_constructor_args=(*arguments, flow, max(int(cpus), 1)),
                     compute=ray.data.ActorPoolStrategy(
@@ -121,8 +113,8 @@ class Extractor:
         if not (flow and flow.device == "cuda"):
             on_cpu = flow and flow.model_copy(update={"device": "cpu"})
             branches.append(
-                numbers(tickets).map(
-                    lambda row: _cpu_worker(row, *arguments, on_cpu), max_retries=10
+                one_task_each(rows).map(
+                    lambda row: _cpu_worker(row, *arguments, on_cpu), max_retries=MAX_RETRIES
                 )
             )
         return branches[0].union(*branches[1:]) if branches[1:] else branches[0]
@@ -159,17 +151,19 @@ class _QueueSupply:
         ray.get(self._queue.split.remote(self._ticket, pieces))
 
 
-def _use_ticket(job: Extraction, queue: Any, ticket: Ticket, flow: FlowConfig | None) -> None:
+def _use_ticket(
+    extraction: Extraction, queue: Any, ticket: Ticket, flow: FlowConfig | None
+) -> None:
     cv2.setNumThreads(1)
     if ray.get(queue.open.remote(ticket, ray.get_runtime_context().get_node_id())):
-        fill_shard(job, _QueueSupply(queue, ticket), _estimator(flow) if flow else None)
+        fill_shard(extraction, _QueueSupply(queue, ticket), _estimator(flow) if flow else None)
         ray.get(queue.close.remote(ticket))
 
 
 def _cpu_worker(
-    row: dict, job: Extraction, queue: Any, round_number: int, flow: FlowConfig | None
+    row: dict, extraction: Extraction, queue: Any, round_number: int, flow: FlowConfig | None
 ) -> dict:
-    _use_ticket(job, queue, Ticket(round_number, row["id"]), flow)
+    _use_ticket(extraction, queue, Ticket(round_number, row["id"]), flow)
     return row
 
 
@@ -177,9 +171,14 @@ class _GpuWorker:
     """Several threads decode and encode, and share the GPU for flow."""
 
     def __init__(
-        self, job: Extraction, queue: Any, round_number: int, flow: FlowConfig, threads: int
+        self, extraction: Extraction, queue: Any, round_number: int, flow: FlowConfig, threads: int
     ) -> None:
-        self._job, self._queue, self._round, self._flow = job, queue, round_number, flow
+        self._extraction, self._queue, self._round, self._flow = (
+            extraction,
+            queue,
+            round_number,
+            flow,
+        )
         self._threads = range(1, threads + 1)
 
     def __call__(self, row: dict) -> dict:
@@ -188,7 +187,8 @@ class _GpuWorker:
         with ThreadPoolExecutor(len(tickets)) as pool:
             list(
                 pool.map(
-                    lambda ticket: _use_ticket(self._job, self._queue, ticket, self._flow), tickets
+                    lambda ticket: _use_ticket(self._extraction, self._queue, ticket, self._flow),
+                    tickets,
                 )
             )
         return row

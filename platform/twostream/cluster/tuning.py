@@ -4,33 +4,42 @@ import logging
 import os
 import uuid
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from ray import tune
-from ray.tune.schedulers import TrialScheduler
+from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
+from twostream.cluster import session
+from twostream.cluster.shipping import portable
 from twostream.errors import InputError, JobError
 from twostream.search.config import Params
 from twostream.search.outcomes import Outcome, outcome_file, read_outcomes, trial_name
 from twostream.search.proposals import Proposer
-from twostream.stages import cluster
 from twostream.storage import Location
 
 log = logging.getLogger(__name__)
 
-Trial = Callable[[str, Params], None]
-"""Given a name and values, it reports its outcome to Tune, once or as it improves."""
+_MORE_EPOCHS_THAN_ANY = 10**6
+
+
+class Report(Protocol):
+    def __call__(self, outcome: Outcome, epoch: int = 1) -> None:
+        """It does not return if the trial is stopped early."""
+
+
+Trial = Callable[[str, Params, Report], None]
+"""Given a name and values, it reports its outcome, once or after each epoch."""
 
 
 class _Searcher(Searcher):
     """The outcomes in the sweep's folder are all of its state, so any driver can take over."""
 
     def __init__(
-        self, proposer: Proposer, folder: Location, tell: Callable[[Outcome], None]
+        self, proposer: Proposer, folder: Location, on_outcome: Callable[[Outcome], None]
     ) -> None:
         super().__init__(metric="log_loss", mode="min")
-        self._proposer, self._folder, self._tell = proposer, folder, tell
+        self._proposer, self._folder, self._on_outcome = proposer, folder, on_outcome
         saved = read_outcomes(folder)
         numbers = range(len(proposer.fusions))
         self.outcomes = {n: saved[trial_name(n)] for n in numbers if trial_name(n) in saved}
@@ -51,7 +60,7 @@ class _Searcher(Searcher):
         if result and not error:
             outcome = self.outcomes[number] = Outcome.from_report(result)
             outcome_file(self._folder, outcome.name).write_json(outcome)
-            self._tell(outcome)
+            self._on_outcome(outcome)
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its searcher for a restore that we never use
@@ -64,21 +73,33 @@ def run_trials(
     trial: Trial,
     proposer: Proposer,
     folder: Location,
-    tell: Callable[[Outcome], None],
+    on_outcome: Callable[[Outcome], None],
     *,
-    resources: dict[str, float],
+    cpus: float,
     at_once: int,
-    scheduler: TrialScheduler | None = None,
+    grace_epochs: int | None = None,
 ) -> None:
-    """Saves each new outcome in `folder`, and calls `tell` with it."""
-    cluster.quiet("ray.tune")
+    """Saves each new outcome in `folder`, and calls `on_outcome` with it.
+
+    Each trial reserves `cpus`, which is 0 for one that only watches its own training run. With
+    `grace_epochs`, ASHA stops trials that have fallen behind after that many epochs.
+    """
+    session.quiet("ray.tune")
     os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"
     os.environ["RAY_AIR_NEW_OUTPUT"] = "0"  # the new output prints a banner even when silenced
-    searcher = _Searcher(proposer, folder, tell)
+    searcher = _Searcher(proposer, folder, on_outcome)
     if not searcher.waiting:
         return
-    trainable = tune.with_parameters(_call, trial=trial)
-    with cluster.scratch_for_ray() as scratch:
+    scheduler = None
+    if grace_epochs is not None:
+        scheduler = ASHAScheduler(
+            "epoch", max_t=_MORE_EPOCHS_THAN_ANY, grace_period=grace_epochs, reduction_factor=3
+        )
+    resources = {"cpu": cpus} if cpus else {"memory": 1}  # Tune refuses an empty reservation
+    trainable = tune.with_parameters(
+        _call, trial=portable(trial, same_machine=session.is_embedded())
+    )
+    with session.scratch_for_ray() as scratch:
         tuner = tune.Tuner(
             tune.with_resources(trainable, resources),
             tune_config=tune.TuneConfig(
@@ -101,13 +122,17 @@ def run_trials(
         errors = tuner.fit().errors  # it returns normally even if every trial failed
     if searcher.waiting or searcher.running:
         raise KeyboardInterrupt  # Tune catches Ctrl-C, and returns what it has
-    causes = [cluster.known_cause(error) or error for error in errors]
+    causes = [session.known_cause(error) or error for error in errors]
     if not searcher.outcomes:
         kind = InputError if isinstance(causes[0], InputError) else JobError
-        raise kind(f"Every trial of the sweep failed: {cluster.last_line(causes[0])}")
+        raise kind(f"Every trial of the sweep failed: {session.last_line(causes[0])}")
     for cause in causes:
-        log.warning("sweep: a trial failed: %s", cluster.last_line(cause))
+        log.warning("sweep: a trial failed: %s", session.last_line(cause))
 
 
 def _call(config: dict[str, Any], trial: Trial) -> None:
-    trial(config["name"], dict(config["params"]))
+    trial(config["name"], dict(config["params"]), _report)
+
+
+def _report(outcome: Outcome, epoch: int = 1) -> None:
+    tune.report(outcome.as_report() | {"epoch": epoch})

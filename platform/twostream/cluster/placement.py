@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
+from twostream.cluster import session
 from twostream.errors import InputError
-from twostream.stages import cluster
 from twostream.training.config import TrainConfig
 
 _MOST_CPUS = 16  # beyond this a worker gains little
@@ -24,18 +24,18 @@ class Demand(NamedTuple):
             by_gpu = node.get("GPU", 0) / self.gpus if self.gpus else math.inf
             return math.floor(min(node.get("CPU", 0) / self.cpus, by_gpu))
 
-        return sum(map(room, cluster.node_resources().values())) >= self.workers
+        return sum(map(room, session.node_resources().values())) >= self.workers
 
     def shortfall(self) -> str:
         return (
-            f"{'This machine' if cluster.is_embedded() else 'The cluster'} has "
-            f"{cluster.total('CPU'):g} cores and {cluster.total('GPU'):g} GPUs, "
+            f"{'This machine' if session.is_embedded() else 'The cluster'} has "
+            f"{session.total('CPU'):g} cores and {session.total('GPU'):g} GPUs, "
             f"too few for {self.asked_by}"
         )
 
     def refuse_if_hopeless(self) -> None:
-        if not (self.is_met() or cluster.may_grow()):
-            fix = "ask for less" if cluster.is_embedded() else "add nodes, or ask for less"
+        if not (self.is_met() or session.may_grow()):
+            fix = "ask for less" if session.is_embedded() else "add nodes, or ask for less"
             raise InputError(f"{self.shortfall()}; {fix}.")
 
 
@@ -58,7 +58,7 @@ class Placement(NamedTuple):
 
 def place_workers(config: TrainConfig, runs_at_once: int = 1) -> Placement:
     """By default a worker for each GPU, or else one, and each gets as many cores as will fit."""
-    gpus = int(cluster.total("GPU"))
+    gpus = int(session.total("GPU"))
     use_gpu = config.device == "cuda" or (config.device == "auto" and gpus > 0)
     workers = config.workers or (max(gpus // runs_at_once, 1) if use_gpu else 1)
     fewest, most = (workers, workers) if isinstance(workers, int) else sorted(workers)
@@ -68,7 +68,7 @@ def place_workers(config: TrainConfig, runs_at_once: int = 1) -> Placement:
         shares = [config.cpus_per_worker]
         asked_by += f" with train.cpus_per_worker={config.cpus_per_worker:g}"
     else:  # a cluster grows instead of sharing its cores out
-        shares = [share for share in _CPU_SHARES if share >= 1 or cluster.is_embedded()]
+        shares = [share for share in _CPU_SHARES if share >= 1 or session.is_embedded()]
     demands = [Demand(asked_by, most * runs_at_once, cpus, int(use_gpu)) for cpus in shares]
     largest = next((demand for demand in demands if demand.is_met()), demands[-1])
     return Placement(most if fewest == most else (fewest, most), largest._replace(workers=fewest))

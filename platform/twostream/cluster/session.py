@@ -1,54 +1,92 @@
-"""Joining the Ray cluster at RAY_ADDRESS, or starting a private one inside this command."""
+"""Joining the Ray cluster at RAY_ADDRESS, or starting a private one, for as long as a command runs.
 
-import atexit
+with session():
+    start()    # as soon as work is foreseen
+    connect()  # before the work
+"""
+
 import logging
 import os
-import secrets
-import shutil
 import socket
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import twostream
+from twostream.cluster import embedded, process_state, shipping
+from twostream.cluster.shipping import ship as ship
 from twostream.errors import InputError, JobError
 
 log = logging.getLogger(__name__)
 
-_EMBEDDED = "TWOSTREAM_EMBEDDED"
-_QUIET = {
-    "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
+_DRIVER_SETTINGS = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_ENABLE_AUTO_CONNECT": "0",  # or a thread that outlives Ctrl-C starts a Ray of its own
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # it takes SIGTERM for a crash
 }
-# Left alone, Ray reports usage and listens on the LAN address, and so do gloo and NCCL.
-LOOPBACK_ONLY = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-    "NCCL_SOCKET_IFNAME": "lo",
-}
+
+
+@dataclass
+class _Session:
+    cleanup: ExitStack = field(default_factory=ExitStack)
+    own_ray: embedded.EmbeddedRay | None = None
+
+
+_current: _Session | None = None
+
+
+@contextmanager
+def session() -> Iterator[None]:
+    """Leaving the outermost session ends what it started, and leaves the process as it was."""
+    global _current
+    if _current:
+        yield
+        return
+    with process_state.restored(), process_state.sigterm_as_ctrl_c():
+        ending = _current = _Session()
+        try:
+            yield
+        finally:
+            with process_state.uninterrupted():
+                _current = None
+                shipping.forget()
+                ending.cleanup.close()
+
+
+def start() -> None:
+    """Begin to start the embedded Ray, if one is needed, and return at once."""
+    current = _open_session()
+    if current.own_ray or _is_connected():
+        return
+    os.environ.update(_DRIVER_SETTINGS)
+    if (os.environ.get("RAY_ADDRESS") or "local") == "local":
+        log.info("Starting Ray on this machine")
+        os.environ.update(embedded.token_setting())
+        with process_state.uninterrupted():
+            current.own_ray = current.cleanup.enter_context(embedded.embedded_ray())
 
 
 def connect() -> None:
-    """Call this before importing Ray, which reads some of its settings on import."""
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+    """Wait until Ray is ready. One that the caller has initialised is used as it is."""
+    if _is_connected():
         return
-    address = os.environ.get("RAY_ADDRESS") or "local"
-    os.environ.update(_QUIET | (LOOPBACK_ONLY | {_EMBEDDED: "1"} if address == "local" else {}))
+    start()
+    with process_state.uninterrupted():
+        import ray  # noqa: F401  (meanwhile the embedded Ray is starting)
+    if own_ray := _open_session().own_ray:
+        _initialise(own_ray.wait_for_address())
+    else:
+        _join(os.environ["RAY_ADDRESS"])
+
+
+def _join(address: str) -> None:
     import ray
 
-    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-    if address == "local":
-        log.info("Starting Ray on this machine")
-        with _private_home():
-            ray.init("local", include_dashboard=False, **options)
-        return
     if "://" in address:
         raise InputError(
             "RAY_ADDRESS is a URL, which is for `ray job submit`; submit the job, or unset "
@@ -59,7 +97,7 @@ def connect() -> None:
         if address != "auto":  # Ray itself would go on trying for minutes
             head = urlsplit(f"//{address}")
             socket.create_connection((head.hostname, head.port), timeout=10).close()
-        ray.init(address, runtime_env=package, **options)
+        _initialise(address, runtime_env=package)
     except ray.exceptions.AuthenticationError:
         raise JobError(
             "The Ray cluster wants its token; set RAY_AUTH_MODE=token and RAY_AUTH_TOKEN_PATH."
@@ -70,8 +108,26 @@ def connect() -> None:
         ) from None
 
 
+def _initialise(address: str, **options: Any) -> None:
+    import ray
+
+    with process_state.uninterrupted():
+        _open_session().cleanup.callback(ray.shutdown)
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+
+
+def _open_session() -> _Session:
+    if _current is None:
+        raise RuntimeError("Ray can be started only inside `with session():`.")
+    return _current
+
+
+def _is_connected() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
 def is_embedded() -> bool:
-    return _EMBEDDED in os.environ
+    return bool(_current and _current.own_ray) or embedded.MARKER in os.environ
 
 
 def is_submitted() -> bool:
@@ -93,6 +149,13 @@ def node_resources() -> dict[str, dict[str, float]]:
     return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
 
 
+def this_node() -> dict[str, str]:
+    """A label selector that keeps a task or an actor beside its caller."""
+    import ray
+
+    return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+
+
 def total(resource: str) -> float:
     return sum(node.get(resource, 0) for node in node_resources().values())
 
@@ -105,7 +168,8 @@ def quiet(logger: str) -> None:
 @contextmanager
 def scratch_for_ray() -> Iterator[str]:
     """Where Train and Tune keep notes that nothing reads. On S3 they could not bear an outage."""
-    with tempfile.TemporaryDirectory(prefix="twostream-ray-", ignore_cleanup_errors=True) as folder:
+    parent = _current.own_ray.folder if _current and _current.own_ray else None
+    with tempfile.TemporaryDirectory("-ray", dir=parent, ignore_cleanup_errors=True) as folder:
         yield folder
 
 
@@ -128,27 +192,6 @@ def known_cause(error: BaseException | None) -> Exception | None:
     return error if isinstance(error, InputError | JobError | OSError) else None
 
 
-def last_line(error: Exception) -> str:
+def last_line(error: BaseException) -> str:
     """Ray puts a worker's whole traceback into the message."""
     return str(error).strip().rpartition("\n")[2]
-
-
-@contextmanager
-def _private_home() -> Iterator[None]:
-    """The user's home, as seen through links, with a file that stops Ray asking cloud metadata
-    addresses where it runs. Ray's token goes there too."""
-    home, private = Path.home(), Path(tempfile.mkdtemp(prefix="twostream-home-"))
-    atexit.register(shutil.rmtree, private, ignore_errors=True)
-    (private / "ray_bootstrap_config.yaml").write_text("{}")
-    token = private / ".ray/auth_token"  # Ray would announce one that it made itself
-    token.parent.mkdir(0o700)
-    token.touch(0o600)
-    token.write_text(secrets.token_hex())
-    for entry in home.glob(".*"):
-        if entry.name != ".ray":
-            (private / entry.name).symlink_to(entry)
-    os.environ["HOME"] = str(private)
-    try:
-        yield
-    finally:
-        os.environ["HOME"] = str(home)

@@ -1,0 +1,79 @@
+"""The training loop on Ray Train's workers."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import ray
+
+from twostream.cluster import session
+from twostream.cluster.placement import Placement, place_workers
+from twostream.cluster.shipping import portable
+from twostream.cluster.waiting import while_waiting
+from twostream.errors import JobError
+
+if TYPE_CHECKING:
+    from twostream.training.task import Task
+
+_DIVERGED = "diverged.txt"
+
+
+def while_training(tasks: Sequence["Task"]) -> Iterator[None]:
+    """Train the tasks in turn on one group of workers, yielding now and then.
+
+    Leaving the loop early stops the workers.
+    """
+    config = tasks[0].config
+    placement = place_workers(config)
+    work = partial(_work, tasks, max(1, math.floor(placement.cpus)))
+    reference = ray.put(portable(work, same_machine=session.is_embedded()))
+    with session.scratch_for_ray() as scratch:  # our checkpoints are found by the task's hash
+        # Ray Train has no call that stops a run, but a run ends with the task that began it.
+        run = _fit.options(label_selector=session.this_node()).remote(
+            [reference], placement, config.max_restarts, scratch
+        )
+        try:
+            yield from while_waiting(
+                lambda s: bool(ray.wait([run], timeout=s)[0]), placement.demand
+            )
+        except BaseException:
+            if ray.is_initialized():
+                ray.cancel(run, force=True, recursive=False)
+            raise
+        with session.plain_errors():
+            ray.get(run)
+    for task in tasks:
+        if not task.weights.is_file():
+            raise JobError((task.folder / _DIVERGED).read_bytes().decode())
+
+
+@ray.remote(num_cpus=0, max_retries=0)
+def _fit(work: list[Any], placement: Placement, max_restarts: int, scratch: str) -> None:
+    """The work is a reference in a list, which Ray hands on without fetching it."""
+    from twostream.cluster.ray_train import fit
+
+    with session.plain_errors():
+        fit(lambda: ray.get(work[0])(), placement, max_restarts, scratch)
+
+
+def _work(tasks: Sequence["Task"], threads: int) -> None:
+    import ray.train
+    import torch
+    from ray.train.torch import get_device
+
+    from twostream.training import distributed
+    from twostream.training.loop import Diverged, train
+
+    torch.set_num_threads(threads)
+    torch.backends.cudnn.benchmark = True
+    workers_on_node = ray.train.get_context().get_local_world_size()
+    for task in tasks:
+        if task.weights.is_file():  # finished before a restart
+            continue
+        try:
+            train(task, get_device(), threads, workers_on_node)
+        except Diverged as error:  # returning spares Ray Train's retries
+            if distributed.rank() == 0:
+                (task.folder / _DIVERGED).write_bytes(str(error).encode())
+            return
