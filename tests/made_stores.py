@@ -1,22 +1,32 @@
 """Stores filled by the real extraction code, on this thread instead of on Ray."""
 
+import hashlib
 import time
 
-from twostream.datasets.catalog import Video
-from twostream.datasets.files import VideoFiles
+from twostream.datasets.sample import VideoFile
 from twostream.extraction.plan import plan
 from twostream.extraction.worker import Extraction, fill_shard
 from twostream.flow.config import FlowConfig
 from twostream.flow.estimator import open_estimator
 from twostream.storage import locate
 from twostream.store.layers import FRAMES, Layer
+from twostream.store.naming import record_names
 from twostream.store.reader import Store
 from twostream.store.upkeep import prepare_store
 from twostream.video.config import FrameConfig
 
 
-def flow_layer(method="tvl1", direction="forward"):
-    return Layer.of_flow(FlowConfig(method=method).identity(), direction)
+def flow_layer(method="tvl1", direction="forward", step=1):
+    return Layer.of_flow(FlowConfig(method=method).identity(), direction, step)
+
+
+def files_of(videos):
+    root = locate(videos)
+    return [
+        VideoFile(path, hashlib.sha256((root / path).read_bytes()).hexdigest(), size, modified_ns)
+        for path, size, modified_ns, _ in sorted(root.walk())
+        if path.endswith((".mp4", ".avi", ".mkv", ".gif", ".webm", ".mov"))
+    ]
 
 
 class ListSupply:
@@ -34,14 +44,15 @@ class ListSupply:
 
 
 def extract_here(
-    videos, store, method="tvl1", directions=("forward",), supply=ListSupply, **frames
+    videos, store, method="tvl1", directions=("forward",), supply=ListSupply, step=1, **frames
 ):
     """Returns the store, and the pieces that were computed."""
     config = FrameConfig(**{"short_side": None} | frames)
-    layers = [FRAMES, *(flow_layer(method, direction) for direction in directions)]
-    files = VideoFiles(str(videos))
-    listed = [Video(path, 0, "", *files.entries[path][1:]) for path in files.videos]
-    work = supply(plan(prepare_store(locate(store), config, layers), listed, layers))
-    job = Extraction(files.root, locate(store), config, 120, time.time_ns())
-    fill_shard(job, work, open_estimator(FlowConfig(method=method, device="cpu")))
-    return Store(locate(store)), work.taken
+    layers = [FRAMES, *(flow_layer(method, direction, step) for direction in directions)]
+    videos, root, files = locate(videos), locate(store), files_of(videos)
+    present = [file.id for file in files]
+    named = record_names(prepare_store(root, config, layers), videos, files, present)
+    work = supply(plan(named, files, layers))
+    estimator = open_estimator(FlowConfig(method=method, device="cpu")) if directions else None
+    fill_shard(Extraction(videos, root, config, 120, time.time_ns()), work, estimator)
+    return Store(root), work.taken

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 
 from twostream.datasets.catalog import Catalog
+from twostream.datasets.sample import Sample
 from twostream.errors import InputError
 from twostream.exchange.rawframes import encode_component
 from twostream.storage import Location
@@ -14,39 +15,56 @@ from twostream.store.layers import FRAMES, Layer
 from twostream.store.reader import Store
 
 _LIST_NAMES = {"train": "train", "validation": "val", "test": "test"}
+_FRAMES_A_READ = 32
 
 
 def export_rawframes(
     store: Store, layer: Layer | None, catalog: Catalog, out: Location, bound: float
 ) -> int:
-    """Returns the number of videos."""
-    folders: dict[str, str] = {}
-    for video in catalog.videos:
-        # The list files are split at white space, so a folder's name can have none.
-        folder = re.sub(r"\s", "_", video.id.rpartition(".")[0] or video.id)
-        if (other := folders.setdefault(folder, video.id)) != video.id:
-            raise InputError(f"{other!r} and {video.id!r} would share the folder {folder!r}.")
-    folder_of = {video: folder for folder, video in folders.items()}
+    """Writes a folder for each sample, and returns their number."""
+    samples: dict[str, Sample] = {}
+    for sample in (sample for subset in catalog.subsets.values() for sample in subset):
+        if (other := samples.setdefault(_folder_name(sample), sample)).id != sample.id:
+            raise InputError(
+                f"{other.id!r} and {sample.id!r} would share the folder {_folder_name(sample)!r}."
+            )
 
-    def write(video: str) -> None:
-        folder, count = out / "rawframes" / folder_of[video], store.num_frames(video)
-        for t in range(count):
-            (folder / f"img_{t + 1:05d}.jpg").write_bytes(bytes(store.blobs(FRAMES, video, [t])[0]))
-            if layer and t < count - 1:
-                (field,) = store.flow(video, [t], layer.name)
-                for axis, name in enumerate("xy"):
-                    jpeg = encode_component(field[..., axis], bound)
-                    (folder / f"flow_{name}_{t + 1:05d}.jpg").write_bytes(jpeg)
+    def write(name: str) -> int:
+        return _write_folder(store, layer, samples[name], out / "rawframes" / name, bound)
 
     cv2.setNumThreads(1)
     with ThreadPoolExecutor(2 * (os.cpu_count() or 1)) as pool:
-        list(pool.map(write, folder_of))
+        counts = dict(zip(samples, pool.map(write, samples), strict=True))
 
-    for part, videos in catalog.parts.items():
-        # With flow, the count is that of the fields, so that one list serves both modalities.
+    for subset, members in catalog.subsets.items():
         lines = (
-            f"{folder_of[v.id]} {store.num_frames(v.id) - bool(layer)} {v.label}\n" for v in videos
+            " ".join(map(str, (name := _folder_name(sample), counts[name], *sample.labels))) + "\n"
+            for sample in members
         )
-        (out / f"{_LIST_NAMES[part]}_rawframes.txt").write_bytes("".join(lines).encode())
+        (out / f"{_LIST_NAMES[subset]}_rawframes.txt").write_bytes("".join(lines).encode())
     (out / "label_map.txt").write_bytes("".join(f"{name}\n" for name in catalog.classes).encode())
-    return len(folder_of)
+    return len(samples)
+
+
+def _folder_name(sample: Sample) -> str:
+    span = sample.id.removeprefix(sample.video)
+    # The list files are split at white space, so a folder's name can have none.
+    return re.sub(r"\s", "_", re.sub(r"(?<=[^/])\.[^./]*$", "", sample.video) + span)
+
+
+def _write_folder(
+    store: Store, layer: Layer | None, sample: Sample, folder: Location, bound: float
+) -> int:
+    """Returns the count for the list: with flow that of the fields, to serve both modalities."""
+    video = store.video(sample.content)
+    frames = video.frames_between(sample.start, sample.end)
+    for at in range(0, len(frames), _FRAMES_A_READ):
+        rows = frames[at : at + _FRAMES_A_READ]
+        for number, jpeg in enumerate(video.blobs(FRAMES, rows), at + 1):
+            (folder / f"img_{number:05d}.jpg").write_bytes(bytes(jpeg))
+        fields = video.flow(layer, frames[:-1][at : at + _FRAMES_A_READ]) if layer else ()
+        for number, field in enumerate(fields, at + 1):
+            for axis, name in enumerate("xy"):
+                component = encode_component(field[..., axis], bound)
+                (folder / f"flow_{name}_{number:05d}.jpg").write_bytes(component)
+    return len(frames) - bool(layer)

@@ -7,21 +7,27 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import cv2
 import numpy as np
 
+from twostream.datasets.sample import VideoFile
 from twostream.errors import InputError
 from twostream.exchange.rawframes import to_pixels
-from twostream.exchange.rawframes_tree import Folder, Series, frame_count, scan
+from twostream.exchange.rawframes_tree import Folder, Series, digest, frame_count, scan
+from twostream.extraction.plan import Piece, plan
 from twostream.flow.config import FlowConfig
 from twostream.storage import Location
 from twostream.store import codec
 from twostream.store.layers import FRAMES, Layer
+from twostream.store.names import origin_of
+from twostream.store.naming import record_names
 from twostream.store.reader import Store
 from twostream.store.shard import SEGMENT_FRAMES, Segment, write_shard
 from twostream.store.upkeep import prepare_store
+from twostream.store.video import StoredVideo
 from twostream.video.config import FrameConfig
 from twostream.video.errors import VideoError
 
@@ -29,6 +35,7 @@ log = logging.getLogger(__name__)
 
 _VIDEOS_A_SHARD = 32
 _SIZE_SAMPLE = 50
+_PARALLEL_READS = 16
 
 
 @dataclass(frozen=True)
@@ -48,19 +55,16 @@ class Importer:
         store = prepare_store(root, FrameConfig(short_side=self._short_side(folders)), layers)
         self._record_bound(root, layer)
 
-        def is_there(name: str) -> bool:
-            newest = store.index(FRAMES).newest(name + self.extension)
-            is_whole = all(store.holds(each, name + self.extension) for each in layers)
-            return bool(
-                newest and newest.source == folders[name].source and (is_whole or newest.error)
-            )
-
-        todo = [(name, folders[name]) for name in sorted(folders) if not is_there(name)]
+        files = self._files(store, folders)
+        ids = [file.id for file in files]
+        store = record_names(store, self.tree, files, ids, partial(self._begins_as, folders))
+        pieces = {piece.content: piece for piece in plan(store, files, layers)}
+        todo = sorted(pieces.values(), key=lambda piece: piece.video)
         shards = [todo[at : at + _VIDEOS_A_SHARD] for at in range(0, len(todo), _VIDEOS_A_SHARD)]
         cv2.setNumThreads(1)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             for done, _ in enumerate(
-                pool.map(lambda part: self._write(root, layers, part), shards), 1
+                pool.map(partial(self._write, root, layers, folders), shards), 1
             ):
                 log.info(
                     "import: %d of %d videos", min(done * _VIDEOS_A_SHARD, len(todo)), len(todo)
@@ -68,6 +72,29 @@ class Importer:
         store = Store(root)
         failed = [{"video": video, "reason": why} for video, why in store.failures.items()]
         return {"store": str(root), "videos": len(store.ids), "failed": failed}
+
+    def _files(self, store: Store, folders: dict[str, Folder]) -> list[VideoFile]:
+        """Each folder as a video. Only new and changed ones are read for their content."""
+        own = store.names.by_origin.get(origin_of(self.tree, store.root), {})
+        known = {file.id: file for file in store.names.files() if own.get(file.id) == file.content}
+
+        def file_of(name: str) -> VideoFile:
+            video, folder = name + self.extension, folders[name]
+            stamp = folder.size, folder.modified_ns
+            if (file := known.get(video)) and (file.size, file.modified_ns) == stamp:
+                return file
+            return VideoFile(video, digest(self.tree / name, folder), *stamp)
+
+        with ThreadPoolExecutor(_PARALLEL_READS) as pool:
+            return list(pool.map(file_of, sorted(folders)))
+
+    def _begins_as(self, folders: dict[str, Folder], file: VideoFile, stored: StoredVideo) -> bool:
+        name = file.id.removesuffix(self.extension)
+        with suppress(VideoError):
+            return (
+                self._image(name, folders[name].series["img"], 0)[0] == stored.blobs(FRAMES, [0])[0]
+            )
+        return False
 
     def _record_bound(self, root: Location, layer: Layer | None) -> None:
         if layer is None:
@@ -88,18 +115,23 @@ class Importer:
         return sides.pop() if len(sides) == 1 else None
 
     def _write(
-        self, root: Location, layers: Sequence[Layer], part: Sequence[tuple[str, Folder]]
+        self,
+        root: Location,
+        layers: Sequence[Layer],
+        folders: dict[str, Folder],
+        pieces: Sequence[Piece],
     ) -> None:
         with ExitStack() as stack:
             writers = [stack.enter_context(write_shard(root / layer.name)) for layer in layers]
-            for name, folder in part:
-                whole = Segment(name + self.extension, folder.source, time.time_ns())
+            for piece in pieces:
+                name = piece.video.removesuffix(self.extension)
+                folder, whole = folders[name], Segment(piece.video, piece.content, time.time_ns())
                 try:
                     for segment, *rows in self._segments(name, folder, whole, len(layers) > 1):
                         for writer, jpegs in zip(writers, rows, strict=False):
                             writer.add(segment, jpegs)
                 except VideoError as error:
-                    writers[0].add(whole._replace(error=str(error)))
+                    writers[0].add(whole._replace(error=str(error), modified_ns=piece.modified_ns))
 
     def _segments(
         self, name: str, folder: Folder, whole: Segment, with_flow: bool
@@ -113,7 +145,7 @@ class Importer:
                 jpeg, picture = self._image(name, frames, position)
                 if picture.shape != (height, width):
                     raise VideoError(f"{frames.name(position)} is not the size of the first frame.")
-                jpegs.append(jpeg)  # as it is: another round of JPEG would only lose
+                jpegs.append(jpeg)  # Encoding it again would only lose detail.
             pairs = range(start, min(stop, count - 1)) if with_flow else ()
             fields = [
                 codec.encode_field(self._field(name, folder, at, width, height)) for at in pairs
@@ -143,4 +175,4 @@ class Importer:
         )
         if picture is None:
             raise VideoError(f"{series.name(position)} is not a whole JPEG file.")
-        return jpeg[: jpeg.rindex(b"\xff\xd9") + 2], picture  # the store allows no padding
+        return jpeg[: jpeg.rindex(b"\xff\xd9") + 2], picture  # The store allows no padding.

@@ -1,7 +1,9 @@
 """What a tree of frame and flow files holds, from one listing."""
 
+import hashlib
 import re
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from twostream.errors import InputError
@@ -36,10 +38,6 @@ class Folder:
     size: int = 0
     modified_ns: int = 0
 
-    @property
-    def source(self) -> str:
-        return f"{self.size}-{self.modified_ns}"
-
 
 def scan(tree: Location) -> dict[str, Folder]:
     """Keeps a few numbers for each folder, since a tree has millions of files."""
@@ -57,6 +55,17 @@ def scan(tree: Location) -> dict[str, Folder]:
     if not folders:
         raise InputError(f"{tree} has no folders of img_00001.jpg and flow_x_00001.jpg files.")
     return folders
+
+
+def digest(location: Location, folder: Folder) -> str:
+    """A hash of the folder's frames and flow, in their order."""
+    hashed = hashlib.sha256()
+    for kind, series in sorted(folder.series.items()):
+        hashed.update(f"{kind} {series.first} {series.last} {series.count}".encode())
+        for position in range(series.count):
+            with suppress(FileNotFoundError):  # `frame_count` refuses a folder with gaps.
+                hashed.update((location / series.name(position)).read_bytes())
+    return hashed.hexdigest()[:32]
 
 
 def frame_count(folder: Folder, with_flow: bool) -> int:

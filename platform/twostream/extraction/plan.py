@@ -1,9 +1,10 @@
 """What an extraction still has to compute."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from twostream.datasets.catalog import Video
+from twostream.datasets.sample import VideoFile
+from twostream.store.index import LayerIndex
 from twostream.store.layers import FRAMES, Layer
 from twostream.store.reader import Store
 from twostream.store.shard import SEGMENT_FRAMES
@@ -14,13 +15,14 @@ _FURTHEST = 1000 * SEGMENT_FRAMES  # how far ahead a header's frame count is bel
 class Piece(NamedTuple):
     """One segment of one video, to be computed for some layers."""
 
-    video: str
-    source: str
+    video: str  # the id of a file that has this content
+    content: str
     start: int
     layers: tuple[Layer, ...]
     weight: float  # the bytes of the file that it stands for, as a guess at the work
     known_until: int  # segments that start after this are neither stored nor planned
     crashes: int = 0
+    modified_ns: int = 0  # of the file, when its content was read
 
     def followers(self, total_frames: int) -> list["Piece"]:
         """The unplanned pieces after this one, if the video has so many frames."""
@@ -35,52 +37,52 @@ class Piece(NamedTuple):
         ]
 
 
-def source_of(video: Video) -> str:
-    """Changes when the file does."""
-    return f"{video.size}-{video.modified_ns}"
-
-
-def plan(store: Store, videos: Iterable[Video], layers: Sequence[Layer]) -> list[Piece]:
-    """The missing segments of new, changed and unfinished videos, largest file first."""
-    frames = store.index(FRAMES)
-    indexes = [store.index(layer) for layer in layers]
-    every_layer = tuple(layers)
+def plan(store: Store, files: Iterable[VideoFile], layers: Sequence[Layer]) -> list[Piece]:
+    """The missing segments of new and unfinished videos, largest file first."""
+    files = list(files)
+    unfinished: dict[str, VideoFile] = {}
+    for layer in layers:
+        holds = store.index(layer).holds
+        for file in (file for file in files if not holds(file.content)):
+            # The newest copy stands for all, so that touching any of them retries a failure.
+            if file.modified_ns >= unfinished.get(file.content, file).modified_ns:
+                unfinished[file.content] = file
+    frames, every_layer = store.index(FRAMES), tuple(layers)
+    indexes = {layer: store.index(layer) for layer in layers}
     pieces = []
-    for video in videos:
-        source, newest = source_of(video), frames.newest(video.id)
-        if newest is None and not any(video.id in index.videos for index in indexes):
-            pieces.append(Piece(video.id, source, 0, every_layer, video.size, 0))
-            continue
-        is_current = newest is not None and newest.source == source
-        if newest and is_current and newest.error:
-            continue
-        missing = [
-            # Storing frames is what makes a version current, even one that was stored before.
-            index.missing_starts(video.id, source) if is_current or index is not frames else [0]
-            for index in indexes
-        ]
-        starts = sorted(set().union(*missing))
-        if not starts:
-            continue
-        stored = (start for index in indexes for start in index.segments(video.id, source))
-        known_until = max(*starts, *stored, 0)
-        for start in starts:
-            needed = tuple(
-                layer for layer, gaps in zip(layers, missing, strict=True) if start in gaps
-            )
-            weight = video.size / len(starts)
-            pieces.append(Piece(video.id, source, start, needed, weight, known_until))
+    for file in unfinished.values():
+        if not any(file.content in index for index in indexes.values()):
+            pieces.append(first_piece(file, every_layer))
+        elif all(each.modified_ns != file.modified_ns for each in frames.failures(file.content)):
+            pieces += _missing_pieces(file, indexes)
     return sorted(pieces, key=lambda piece: -piece.weight)
 
 
+def first_piece(file: VideoFile, layers: tuple[Layer, ...]) -> Piece:
+    """Where work begins on a video of which nothing is stored."""
+    return Piece(file.id, file.content, 0, layers, file.size, 0, 0, file.modified_ns)
+
+
+def _missing_pieces(file: VideoFile, indexes: dict[Layer, LayerIndex]) -> Iterator[Piece]:
+    missing = {layer: index.missing_starts(file.content) for layer, index in indexes.items()}
+    starts = sorted(set().union(*missing.values()))
+    stored = (start for index in indexes.values() for start in index.segments(file.content))
+    known_until = max(*starts, *stored, 0)
+    for start in starts:
+        needed = tuple(layer for layer, gaps in missing.items() if start in gaps)
+        yield first_piece(file, needed)._replace(
+            start=start, weight=file.size / len(starts), known_until=known_until
+        )
+
+
 def failures_in_job(
-    store: Store, videos: Iterable[str], layers: Sequence[Layer], planned_ns: int
+    store: Store, contents: Iterable[str], layers: Sequence[Layer], planned_ns: int
 ) -> dict[str, str]:
-    """Why the job planned at that time gave up on each of these videos, if it did."""
+    """Why the job planned at that time gave up on each of these contents, if it did."""
     return {
-        video: segment.error
-        for video in videos
+        content: segment.error
+        for content in contents
         for layer in layers
-        for segment, _, _ in store.index(layer).videos.get(video, ())
+        for segment, _ in store.index(layer).placed(content)
         if segment.error and segment.planned_ns == planned_ns
     }

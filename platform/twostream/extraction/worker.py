@@ -9,20 +9,23 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from twostream.extraction.fields import encode_fields, require_two_frames
+from twostream.extraction.fields import require_two_frames
 from twostream.extraction.plan import Piece
+from twostream.extraction.rows import encode_rows, frames_needed
 from twostream.extraction.watchdog import exit_if_stalled
 from twostream.flow.estimator import Estimator
 from twostream.storage import Location
-from twostream.store import codec
+from twostream.storage.local import LocalLocation
 from twostream.store.layers import FRAMES, Layer
 from twostream.store.shard import SEGMENT_FRAMES, Segment, ShardWriter, write_shard
 from twostream.video.config import FrameConfig
-from twostream.video.decode import VideoError, probe, read_frames
+from twostream.video.decode import probe, read_timed_frames
+from twostream.video.errors import VideoError, unreadable_as_video_error
+from twostream.video.files import local_video
 
 MAX_SHARD_BYTES = 128 * 2**20
 MAX_CRASHES = 3
-_FRAMES_A_BATCH_WITHOUT_FLOW = 8
+_FRAMES_A_WATCH = 16  # Setting the watchdog starts a thread, which is too slow for every frame.
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Supply(Protocol):
 class Encoded(NamedTuple):
     segment: Segment
     rows: dict[Layer, list[bytes]]
-    frames: int
+    times: Sequence[float] = ()  # of the segment's frames
 
 
 def fill_shard(job: Extraction, supply: Supply, estimator: Estimator | None) -> None:
@@ -58,11 +61,12 @@ def fill_shard(job: Extraction, supply: Supply, estimator: Estimator | None) -> 
         writers: dict[Layer, ShardWriter] = {}
         frames_done, full = 0, False
         while piece := supply.next(frames_done, full):
-            segment, rows, frames_done = _encode_or_set_aside(job, piece, supply, estimator)
+            segment, rows, times = _encode_or_set_aside(job, piece, supply, estimator)
             for layer, jpegs in rows.items():
                 if layer not in writers:
                     writers[layer] = shards.enter_context(write_shard(job.store / layer.name))
-                writers[layer].add(segment, jpegs)
+                writers[layer].add(segment, jpegs, times if layer == FRAMES else None)
+            frames_done = len(times)
             full = any(writer.bytes_written > MAX_SHARD_BYTES for writer in writers.values())
 
 
@@ -74,16 +78,31 @@ def _encode_or_set_aside(
             raise VideoError(f"It hung or crashed a worker {piece.crashes} times.")
         file = job.videos / piece.video
         # The later pieces of a long video would otherwise each download the whole of it.
-        with (file.cached() if piece.start else file).local_copy() as path:
-            return encode_piece(job, piece, path, supply, estimator)
+        with (
+            unreadable_as_video_error(),
+            local_video(file.cached() if piece.start else file) as path,
+        ):
+            encoded = _encode_piece(job, piece, path, supply, estimator)
+            # Other pictures must never be stored under this content.
+            is_file_here = isinstance(file, LocalLocation) and path.is_file()
+            if is_file_here and piece.modified_ns not in (0, path.stat().st_mtime_ns):
+                return _failure(job, piece, "It changed while it was being extracted.", False)
+            return encoded
     except VideoError as error:
-        failure = Segment(piece.video, piece.source, job.planned_ns, error=str(error))
+        # Granting permission changes nothing by which a later job would know to try again.
+        return _failure(job, piece, str(error), not isinstance(error.__context__, PermissionError))
+
+
+def _failure(job: Extraction, piece: Piece, reason: str, is_remembered: bool) -> Encoded:
+    segment = Segment(piece.video, piece.content, job.planned_ns, error=reason)
+    if FRAMES not in piece.layers:
         # Frames that are stored already stay good for other flow methods, and for another try.
-        failed = [FRAMES] if FRAMES in piece.layers else piece.layers
-        return Encoded(failure, {layer: [] for layer in failed}, 0)
+        return Encoded(segment, {layer: [] for layer in piece.layers})
+    modified_ns = piece.modified_ns if is_remembered else None
+    return Encoded(segment._replace(modified_ns=modified_ns), {FRAMES: []})
 
 
-def encode_piece(
+def _encode_piece(
     job: Extraction, piece: Piece, path: Path, supply: Supply, estimator: Estimator | None
 ) -> Encoded:
     with exit_if_stalled(job.stall_seconds):
@@ -92,38 +111,30 @@ def encode_piece(
     if followers:
         supply.add(followers)
 
-    rows: dict[Layer, list[bytes]] = {layer: [] for layer in piece.layers}
-    count = 0
-    previous: Sequence[np.ndarray] = ()
-    batch_size = estimator.batch_pairs if estimator else _FRAMES_A_BATCH_WITHOUT_FLOW
-    for batch in _decode(job, path, piece.start, batch_size):
-        for layer, jpegs in rows.items():
-            if layer == FRAMES:
-                jpegs += map(codec.encode_frame, batch[: SEGMENT_FRAMES - count])
-            elif estimator and len(previous) + len(batch) > 1:
-                jpegs += encode_fields(np.stack([*previous, *batch]), estimator, layer.direction)
-        previous = batch[-1:]
-        count += len(batch)
-
+    times: list[float] = []
+    rows = encode_rows(_decode(job, piece, path, times), piece.start, piece.layers, estimator)
     if piece.start == 0:
-        require_two_frames(count)
-    last = count <= SEGMENT_FRAMES
-    if not last and not followers and (unforeseen := piece.followers(piece.start + count)):
-        supply.add(unforeseen)  # the header understated the length
-    segment = Segment(piece.video, piece.source, job.planned_ns, piece.start, last=last)
+        require_two_frames(len(times))
+    last = len(times) <= SEGMENT_FRAMES
+    if not last and not followers and (unforeseen := piece.followers(piece.start + len(times))):
+        supply.add(unforeseen)  # The header understated the length.
+    segment = Segment(piece.video, piece.content, job.planned_ns, piece.start, last=last)
     segment = segment._replace(width=info.width, height=info.height, fps=info.fps)
-    return Encoded(segment, rows, min(count, SEGMENT_FRAMES))
+    return Encoded(segment, rows, times[:SEGMENT_FRAMES])
 
 
-def _decode(job: Extraction, path: Path, start: int, batch_size: int) -> Iterator[list[np.ndarray]]:
-    # One frame more than the segment, for the field that leads into the next.
-    frames = read_frames(path, job.frames, start, start + SEGMENT_FRAMES + 1)
+def _decode(job: Extraction, piece: Piece, path: Path, times: list[float]) -> Iterator[np.ndarray]:
+    """The frames that the piece needs, while their times are added to `times`."""
+    stop = piece.start + frames_needed(piece.layers)
+    frames = read_timed_frames(path, job.frames, piece.start, stop)
     # Where seeking is unsafe, the first batch waits for all the frames before it.
-    patience = job.stall_seconds * (1 + start / SEGMENT_FRAMES)
+    patience = job.stall_seconds * (1 + piece.start / SEGMENT_FRAMES)
     while True:
         with exit_if_stalled(patience):
-            batch = list(islice(frames, batch_size))
+            batch = list(islice(frames, _FRAMES_A_WATCH))
         if not batch:
             return
-        yield batch
+        for seconds, frame in batch:
+            times.append(seconds)
+            yield frame
         patience = job.stall_seconds

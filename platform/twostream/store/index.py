@@ -1,38 +1,56 @@
 """Which segments a layer holds, from its commit records."""
 
+import json
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, NamedTuple
+from functools import cached_property
+from itertools import accumulate, groupby
+from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from twostream.storage import Entry, Location
-from twostream.store.shard import SEGMENT_FRAMES, Record, Segment, Shard
+from twostream.store.shard import (
+    SEGMENT_FRAMES,
+    SEGMENT_SCHEMA,
+    RowDetails,
+    Segment,
+    Shard,
+    content_of,
+    format_1_stamp,
+    read_parquet,
+    write_parquet,
+)
 
 SUMMARY_AFTER_RECORDS = 256
-_COLUMNS = (*Segment._fields, "position", "commit", "shard_size")
-
-Columns = dict[str, list[Any]]
-"""A row for each segment. As lists they take a third of the memory that records would."""
+_RECORDS_AT_ONCE = 256
+_DETAILS_KEPT = 2**25  # rows a layer, at 8 bytes each, or 16 with times
 
 
 class Placed(NamedTuple):
-    """A segment, and where it is."""
+    """A segment, and the shard that it is in."""
 
     segment: Segment
     shard: Shard
-    position: int  # among the shard's segments
+
+
+class _Record(NamedTuple):
+    """A commit record, whose segments are consecutive rows of the index's table."""
+
+    version: str  # its name, size and modification time
+    segments: int
+    shard_size: int
 
 
 class LayerIndex:
-    """A video may appear more than once: in older versions, or from two jobs that raced.
+    """A layer's segments by content. Two jobs that raced may both have stored one.
 
     Reading a large layer's records one by one takes minutes, so `index.parquet` sums them up. The
     records remain the truth: it counts only for those that have not changed since it was written.
+    The segments stay in an Arrow table, which takes a fraction of the memory of Python's objects.
     """
 
     def __init__(self, root: Location) -> None:
@@ -47,124 +65,165 @@ class LayerIndex:
             for shard, entry in self.commits.items()
         }
         self._summary = root / "index.parquet"
-        self._columns = columns = _read_summary(self._summary, list(shards))
-        self._unsummed = sorted(shards.keys() - columns["commit"])
+        self._records, tables = _read_summary(self._summary, shards)
+        self._unsummed = sorted(shards.keys() - {record.version for record in self._records})
         with ThreadPoolExecutor(16) as pool:
-            records = pool.map(_read, (shards[commit] for commit in self._unsummed))
-            for commit, record in zip(self._unsummed, records, strict=True):
-                if record is not None:
-                    _append(columns, commit, record)
-        sizes = dict(zip(columns["commit"], columns["shard_size"], strict=True))
-        # Of the shards whose record can be read.
-        self.shard_sizes = {shards[commit]: size for commit, size in sizes.items()}
-        self.videos = _Videos(columns, shards)
+            for at in range(0, len(self._unsummed), _RECORDS_AT_ONCE):
+                versions = self._unsummed[at : at + _RECORDS_AT_ONCE]
+                read = pool.map(_read_segments, [shards[version] for version in versions])
+                sound = {v: table for v, table in zip(versions, read, strict=True) if table}
+                self._records += (
+                    _Record(version, len(table), int(table.schema.metadata[b"size"]))
+                    for version, table in sound.items()
+                )
+                tables.append(_joined(sound.values()).combine_chunks())
+        self._table = _joined(tables)
+        self._columns = self._table.columns
+        self._shards = [shards[record.version] for record in self._records]
+        self._ends = list(accumulate(record.segments for record in self._records))
+        # Only shards whose record can be read have a size.
+        self.shard_sizes = {shards[record.version]: record.shard_size for record in self._records}
+        self._details: dict[Shard, dict[int, RowDetails]] = {}
+        self._details_kept = 0
+        self._find_rows()
+
+    def _find_rows(self) -> None:
+        contents = self._table["source"].to_pylist()
+        self._format_1_rows = [row for row, source in enumerate(contents) if "-" in source]
+        videos = self._table["video"].to_pylist() if self._format_1_rows else []
+        for row in self._format_1_rows:
+            contents[row] = content_of(videos[row], contents[row])
+        self._last_rows = dict(zip(contents, range(len(contents)), strict=True))
+        self._earlier_rows: dict[str, list[int]] = defaultdict(list)  # Most videos have none.
+        if len(self._last_rows) < len(contents):
+            for row, content in enumerate(contents):
+                if row != self._last_rows[content]:
+                    self._earlier_rows[content].append(row)
+        # A video that is whole in one segment is the usual case, and must be quick to tell.
+        columns = (self._table[name].to_pylist() for name in ("last", "start", "error"))
+        self._is_whole = bytes(
+            last and not (start or error) for last, start, error in zip(*columns, strict=True)
+        )
 
     def update_summary(self) -> None:
         """Only once that saves readers some time, and only if the store can be written to."""
         if len(self._unsummed) >= SUMMARY_AFTER_RECORDS:
-            with suppress(OSError), self._summary.writing() as path:
-                table = pa.table(self._columns)
-                pq.write_table(table, path, compression="zstd", write_page_checksum=True)
+            table = self._table.replace_schema_metadata({"records": json.dumps(self._records)})
+            with suppress(OSError):
+                write_parquet(self._summary, table)
             self._unsummed = []
 
-    def newest(self, video: str) -> Segment | None:
-        """A segment of the video's current version; the one with an error, if any has."""
-        placed = self.videos.get(video)
-        if not placed:
-            return None
-        if len(placed) == 1:
-            return placed[0].segment
-        newest = max((each.segment for each in placed), key=lambda segment: segment.planned_ns)
-        failures = (s for s, _, _ in placed if s.error and s.source == newest.source)
-        return next(failures, newest)
+    def __contains__(self, content: str) -> bool:
+        return content in self._last_rows
 
-    def segments(self, video: str, source: str) -> dict[int, Placed]:
-        """The segments of one version of a video, by their start."""
-        return {
-            placed.segment.start: placed
-            for placed in self.videos.get(video, ())
-            if placed.segment.source == source and not placed.segment.error
-        }
+    def holds(self, content: str) -> bool:
+        """Whether the whole video is here."""
+        row = self._last_rows.get(content)
+        return row is not None and bool(self._is_whole[row] or not self.missing_starts(content))
 
-    def missing_starts(self, video: str, source: str) -> list[int]:
-        """The starts of the segments known to be missing; none if the video is whole."""
-        if self.videos.is_one_segment(video, source):
+    def placed(self, content: str) -> list[Placed]:
+        """Every segment and failure that was recorded for the video."""
+        if content not in self._last_rows:
             return []
-        present = self.segments(video, source)
+        rows = (*self._earlier_rows.get(content, ()), self._last_rows[content])
+        return [Placed(self._segment(r), self._shards[bisect_right(self._ends, r)]) for r in rows]
+
+    def _segment(self, row: int) -> Segment:
+        segment = Segment._make([column[row].as_py() for column in self._columns])
+        if segment.error and (stamp := format_1_stamp(segment.source)):
+            return segment._replace(modified_ns=stamp[1])
+        return segment
+
+    def segments(self, content: str) -> dict[int, Placed]:
+        """The video's segments, by their start."""
+        return {each.segment.start: each for each in self.placed(content) if not each.segment.error}
+
+    def missing_starts(self, content: str) -> list[int]:
+        """The starts of the segments known to be missing; none if the video is whole."""
+        present = self.segments(content)
         ends = [start for start, placed in present.items() if placed.segment.last]
         end = min(ends) if ends else max(present, default=-SEGMENT_FRAMES) + SEGMENT_FRAMES
         return [start for start in range(0, end + 1, SEGMENT_FRAMES) if start not in present]
 
+    def chain(self, content: str) -> list[Placed]:
+        """The video's segments from its first to its last; none unless it is whole."""
+        present = self.segments(content)
+        chain: list[Placed] = []
+        while not (chain and chain[-1].segment.last):
+            if (placed := present.get(len(chain) * SEGMENT_FRAMES)) is None:
+                return []
+            chain.append(placed)
+        return chain
 
-class _Videos(Mapping[str, list[Placed]]):
-    def __init__(self, columns: Columns, shards: Mapping[str, Shard]) -> None:
-        self._columns, self._shards = columns, shards
-        self._segment_columns = [columns[name] for name in Segment._fields]
-        self._last_rows: dict[str, int] = {}
-        self._earlier_rows: dict[str, list[int]] = defaultdict(list)  # most videos have none
-        for row, video in enumerate(columns["video"]):
-            if video in self._last_rows:
-                self._earlier_rows[video].append(self._last_rows[video])
-            self._last_rows[video] = row
+    def failures(self, content: str) -> list[Segment]:
+        """The failures that later jobs remember, oldest first; none once the video is whole."""
+        if self.holds(content):
+            return []
+        segments = (segment for segment, _ in self.placed(content))
+        remembered = (each for each in segments if each.error and each.modified_ns is not None)
+        return sorted(remembered, key=lambda segment: segment.planned_ns)
 
-    def is_one_segment(self, video: str, source: str) -> bool:
-        """Whether this version is whole in one segment: the usual case, and quick to tell."""
-        row, columns = self._last_rows.get(video), self._columns
-        return (
-            row is not None
-            and columns["source"][row] == source
-            and columns["last"][row]
-            and not (columns["start"][row] or columns["error"][row])
+    def lengths(self, contents: Iterable[str]) -> Iterator[tuple[int, float]]:
+        """Each video's number of rows and its frame rate; zeros unless it is whole."""
+        counts, rates = self._counts_and_rates
+        for content in contents:
+            if (row := self._last_rows.get(content)) is not None and self._is_whole[row]:
+                yield counts[row], rates[row]
+            elif chain := self.chain(content):
+                yield chain[-1].segment.start + chain[-1].segment.rows, chain[0].segment.fps
+            else:
+                yield 0, 0.0
+
+    @cached_property
+    def _counts_and_rates(self) -> tuple[list[int], list[float]]:
+        return self._table["rows"].to_pylist(), self._table["fps"].to_pylist()
+
+    def format_1_sources(self) -> dict[str, str]:
+        """For each name in the rows of format 1, the source that was planned last."""
+        if not self._format_1_rows:
+            return {}
+        videos, sources, planned = (
+            self._table[name].to_pylist() for name in ("video", "source", "planned_ns")
         )
+        rows = sorted(self._format_1_rows, key=planned.__getitem__)
+        return {videos[row]: sources[row] for row in rows}
 
-    def __getitem__(self, video: str) -> list[Placed]:
-        return [
-            Placed(
-                Segment._make([column[row] for column in self._segment_columns]),
-                self._shards[self._columns["commit"][row]],
-                self._columns["position"][row],
-            )
-            for row in (*self._earlier_rows.get(video, ()), self._last_rows[video])
-        ]
-
-    def __contains__(self, video: object) -> bool:
-        return video in self._last_rows
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._last_rows)
-
-    def __len__(self) -> int:
-        return len(self._last_rows)
+    def details(self, placed: Placed) -> RowDetails:
+        """Shards are read at random, so the first ones stay in memory and none makes way."""
+        segment, shard = placed
+        if (details := self._details.get(shard)) is None:
+            details = shard.read_details()
+            if self._details_kept < _DETAILS_KEPT:
+                self._details[shard] = details
+                self._details_kept += sum(len(each.sizes) for each in details.values())
+        return details[segment.offset]
 
 
-def _read_summary(file: Location, commits: list[str]) -> Columns:
-    """Its rows for these commits; none if it is missing or damaged."""
-    if len(commits) >= SUMMARY_AFTER_RECORDS:
-        with suppress(OSError, KeyError, pa.ArrowException):
-            import pyarrow.compute as pc
-
-            content = pa.BufferReader(file.read_bytes())
-            table = pq.ParquetFile(content, page_checksum_verification=True).read()
-            table = table.filter(pc.is_in(table["commit"], pa.array(commits)))
-            return {name: _as_list(table[name]) for name in _COLUMNS}
-    return {name: [] for name in _COLUMNS}
-
-
-def _as_list(column: pa.ChunkedArray) -> list[Any]:
-    """In which equal values are one object."""
-    encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
-    return np.array(encoded.dictionary.to_pylist(), object)[encoded.indices.to_numpy()].tolist()
-
-
-def _append(columns: Columns, commit: str, record: Record) -> None:
-    count = len(record.segments)
-    added = *zip(*record.segments, strict=True), range(count), [commit] * count
-    for name, values in zip(_COLUMNS, (*added, [record.size] * count), strict=True):
-        columns[name] += values
+def _read_summary(file: Location, shards: dict[str, Shard]) -> tuple[list[_Record], list[pa.Table]]:
+    """What it has of these versions of records; nothing if it is missing or damaged."""
+    if len(shards) >= SUMMARY_AFTER_RECORDS:
+        with suppress(OSError, KeyError, TypeError, ValueError, pa.ArrowException):
+            table = read_parquet(file)
+            summed = map(_Record._make, json.loads(table.schema.metadata[b"records"]))
+            records, slices, row = [], [], 0
+            for is_current, group in groupby(summed, lambda record: record.version in shards):
+                run = list(group)
+                count = sum(record.segments for record in run)
+                if is_current:
+                    records += run
+                    slices.append(table.slice(row, count))
+                row += count
+            if row == len(table):
+                return records, slices
+    return [], []
 
 
-def _read(shard: Shard) -> Record | None:
+def _read_segments(shard: Shard) -> pa.Table | None:
     try:
-        return shard.read_record()
+        return shard.read_record(Segment._fields)
     except (FileNotFoundError, pa.ArrowInvalid):
         return None
+
+
+def _joined(tables: Iterable[pa.Table]) -> pa.Table:
+    return pa.concat_tables([pa.Table.from_batches([], SEGMENT_SCHEMA), *tables])

@@ -1,27 +1,23 @@
 """Reading frames and flow from a store, at random."""
 
+import math
 import os
-import zlib
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from functools import cached_property, lru_cache
-from itertools import groupby, pairwise
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from twostream.errors import InputError, JobError, did_you_mean
+from twostream.datasets.sample import VideoFile
+from twostream.errors import InputError, did_you_mean
 from twostream.storage import Location, locate
-from twostream.store import codec
-from twostream.store.codec import Blob
-from twostream.store.index import LayerIndex, Placed
+from twostream.store.index import LayerIndex
 from twostream.store.layers import FRAMES, Direction, Layer
-from twostream.store.shard import LENGTH_PREFIX_BYTES, SEGMENT_FRAMES, Shard
+from twostream.store.names import Names
+from twostream.store.video import StoredVideo
 from twostream.video.config import FrameConfig
 
-FORMAT = 1
-
-_row_positions = lru_cache(maxsize=1024)(Shard.read_positions)
+FORMAT = 2
 
 
 def open_store(uri: str | os.PathLike[str] | Location) -> "Store":
@@ -34,7 +30,7 @@ def is_store(root: Location) -> bool:
 
 
 class Store:
-    """Frames and flow by video id. A video of N frames has N-1 fields."""
+    """Frames and flow, by a video's content or by its id. A video of N frames has N-1 fields."""
 
     def __init__(self, root: Location, cache_shards: bool = False) -> None:
         """`cache_shards` keeps remote shards on the local disk, for reading them many times."""
@@ -47,11 +43,12 @@ class Store:
                 f"twostream reads only up to format {FORMAT}; upgrade twostream."
             )
         self.root, self._cache_shards = root, cache_shards
+        self.format: int = about["format"]
         self.frame_config = FrameConfig(**about["frames"])
         self._indexes: dict[str, LayerIndex] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Store, (self.root, self._cache_shards)  # the index is not worth sending
+        return Store, (self.root, self._cache_shards)  # The index is not worth sending.
 
     @cached_property
     def flow_layers(self) -> list[Layer]:
@@ -60,29 +57,73 @@ class Store:
         return [layer for layer in layers if layer.flow]
 
     @cached_property
+    def names(self) -> Names:
+        return Names(self.root / "names", self.index(FRAMES))
+
+    @cached_property
     def ids(self) -> list[str]:
         """The videos whose frames are all here, sorted."""
-        return sorted(video for video in self.index(FRAMES).videos if self.holds(FRAMES, video))
+        holds = self.index(FRAMES).holds
+        return sorted(video for video, content in self.names.contents.items() if holds(content))
 
     @property
     def failures(self) -> dict[str, str]:
         """Why each unusable video was set aside."""
-        index = self.index(FRAMES)
-        newest = map(index.newest, sorted(index.videos))
-        return {segment.video: segment.error for segment in newest if segment and segment.error}
+        reasons = ((video, self.failure(content)) for video, content in self.names.contents.items())
+        return dict(sorted((video, reason) for video, reason in reasons if reason))
+
+    def files(self) -> list[VideoFile]:
+        """The files behind `ids` and `failures`, sorted, for when the store stands in for them."""
+        frames, files = self.index(FRAMES), []
+        for file in self.names.files():
+            if frames.holds(file.content):
+                files.append(file)
+            elif failures := frames.failures(file.content):
+                # With the time at which it failed, no plan tries the absent file again.
+                files.append(file._replace(modified_ns=failures[-1].modified_ns or 0))
+        return sorted(files)
+
+    def video(self, content: str) -> StoredVideo:
+        return self._video(content, content)
+
+    def named(self, video: str) -> StoredVideo:
+        if (content := self.names.contents.get(video)) is None:
+            hint = did_you_mean(video, self.ids[:10_000])
+            raise InputError(f"The store at {self.root} has no video {video!r}{hint}")
+        return self._video(content, video)
+
+    def _video(self, content: str, title: str) -> StoredVideo:
+        if reason := self.failure(content):
+            raise InputError(f"The video {title!r} was set aside: {reason}")
+        return StoredVideo(content, title, self.index, self._cache_shards)
+
+    def holds(self, layer: Layer, content: str) -> bool:
+        """Whether the layer has the whole video."""
+        return self.index(layer).holds(content)
+
+    def failure(self, content: str) -> str | None:
+        """Why the video was set aside, if it was."""
+        failures = self.index(FRAMES).failures(content)
+        return failures[-1].error if failures else None
+
+    def fps_of(self, contents: Iterable[str]) -> list[float]:
+        """The rate of each video's frames; 0 if it is imported or not here."""
+        return [fps for _, fps in self.index(FRAMES).lengths(contents)]
+
+    def seconds_of(self, contents: Iterable[str]) -> list[float]:
+        """Each video's duration; infinite if its rate is unknown."""
+        lengths = self.index(FRAMES).lengths(contents)
+        return [frames / fps if fps else math.inf for frames, fps in lengths]
 
     def num_frames(self, video: str) -> int:
-        return _row_count(self._segments(FRAMES, video))
+        return self.named(video).num_frames
 
     def fps(self, video: str) -> float:
-        return self._segments(FRAMES, video)[0].segment.fps
+        return self.named(video).fps
 
     def frames(self, video: str, indices: Iterable[int]) -> np.ndarray:
         """uint8 RGB [n,H,W,3]."""
-        blobs = self.blobs(FRAMES, video, indices)
-        if not blobs:
-            return np.empty((0, *self._size(video), 3), np.uint8)
-        return np.stack([codec.decode_frame(blob) for blob in blobs])
+        return self.named(video).frames(indices)
 
     def flow(
         self,
@@ -96,12 +137,15 @@ class Store:
         Field t leads from frame t to t+1; backward, from t+1 to t. With several flow layers,
         `method` says which: a flow method or a layer's name.
         """
-        blobs = self.blobs(self.flow_layer(method, direction), video, indices)
-        if not blobs:
-            return np.empty((0, *self._size(video), 2), np.float32)
-        return codec.decode_fields(blobs)
+        stored, layers = self.named(video), self._matching_layers(method, direction)
+        held = (layer for layer in layers if self.holds(layer, stored.content))
+        return stored.flow(next(held, layers[0]), indices)
 
     def flow_layer(self, method: str | None = None, direction: Direction = "forward") -> Layer:
+        """Of layers that differ only in their step, the one of least step."""
+        return self._matching_layers(method, direction)[0]
+
+    def _matching_layers(self, method: str | None, direction: Direction) -> list[Layer]:
         matches = [
             layer
             for layer in self.flow_layers
@@ -109,13 +153,13 @@ class Store:
             and layer.direction == direction
             and (method in (None, layer.flow["method"]) or method == layer.name)
         ]
-        if len(matches) != 1:
+        if not matches or any(layer.flow != matches[0].flow for layer in matches):
             names = ", ".join(layer.name for layer in self.flow_layers) or "none"
             raise InputError(
                 f"{len(matches)} {direction} flow layers match method={method!r}; pass a method "
                 f"or a layer name that picks one (the store has: {names})."
             )
-        return matches[0]
+        return sorted(matches, key=lambda layer: layer.step)
 
     def require_frames(self, wanted: FrameConfig) -> None:
         for key, stored in self.frame_config:
@@ -130,73 +174,3 @@ class Store:
         if name not in self._indexes:
             self._indexes[name] = LayerIndex(self.root / name)
         return self._indexes[name]
-
-    def holds(self, layer: Layer, video: str) -> bool:
-        """Whether the layer has the whole of the video's current version."""
-        newest = self.index(FRAMES).newest(video)
-        if newest is None or newest.error:
-            return False
-        return not self.index(layer).missing_starts(video, newest.source)
-
-    def blobs(self, layer: Layer, video: str, indices: Iterable[int]) -> list[Blob]:
-        """The encoded rows, with one read for each run of neighbours."""
-        segments = self._segments(layer, video)
-        wanted = [int(index) for index in indices]
-        distinct, count = sorted(set(wanted)), _row_count(segments)
-        if outside := [index for index in distinct if not 0 <= index < count]:
-            raise IndexError(f"{video} has rows 0 to {count - 1} in {layer.name}, not {outside[0]}")
-        found: dict[int, Blob] = {}
-        runs = groupby(enumerate(distinct), lambda at: (at[1] - at[0], at[1] // SEGMENT_FRAMES))
-        for (_, number), members in runs:
-            run = [index for _, index in members]
-            rows = _read_rows(
-                segments[number], run[0] % SEGMENT_FRAMES, len(run), self._cache_shards
-            )
-            found.update(zip(run, rows, strict=True))
-        return [found[index] for index in wanted]
-
-    def _size(self, video: str) -> tuple[int, int]:
-        first = self._segments(FRAMES, video)[0].segment
-        return first.height, first.width
-
-    def _segments(self, layer: Layer, video: str) -> list[Placed]:
-        newest = self.index(FRAMES).newest(video)
-        if newest is None:
-            hint = did_you_mean(video, self.ids[:10_000])
-            raise InputError(f"The store at {self.root} has no video {video!r}{hint}")
-        if newest.error:
-            raise InputError(f"The video {video!r} was set aside: {newest.error}")
-        present = self.index(layer).segments(video, newest.source)
-        chain: list[Placed] = []
-        while not (chain and chain[-1].segment.last):
-            if (placed := present.get(len(chain) * SEGMENT_FRAMES)) is None:
-                raise InputError(
-                    f"The layer {layer.name} lacks all or part of {video!r}; "
-                    "`twostream extract` computes what is missing."
-                )
-            chain.append(placed)
-        return chain
-
-
-def _row_count(segments: Sequence[Placed]) -> int:
-    return segments[-1].segment.start + segments[-1].segment.rows
-
-
-def _read_rows(placed: Placed, first: int, count: int, cached: bool) -> list[memoryview]:
-    shard = placed.shard
-    positions = _row_positions(shard)[placed.position]
-    bounds = positions.bounds[first : first + count + 1].tolist()
-    try:
-        file = shard.data.cached() if cached else shard.data
-        content = memoryview(file.read_range(bounds[0], bounds[-1] - bounds[0]))
-    except FileNotFoundError:
-        content = memoryview(b"")
-    rows = [
-        content[start - bounds[0] + LENGTH_PREFIX_BYTES : stop - bounds[0]]
-        for start, stop in pairwise(bounds)
-    ]
-    if [zlib.crc32(row) for row in rows] != positions.crc32s[first : first + count].tolist():
-        with suppress(OSError):  # the store may be read-only
-            shard.damage_report.write_bytes(b"")
-        raise JobError(f"The shard {shard.data} is damaged; `twostream extract` mends it.")
-    return rows

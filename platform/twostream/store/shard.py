@@ -1,10 +1,11 @@
 """One shard and its commit record. docs/store.md gives the format."""
 
 import hashlib
+import re
 import uuid
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from twostream.storage import Location
+from twostream.store.codec import Blob
 
 SEGMENT_FRAMES = 1024
 """Videos are cut into segments of this many frames, which bounds a worker's memory."""
@@ -26,11 +28,11 @@ _SHARD_SCHEMA = pa.schema(
 
 
 class Segment(NamedTuple):
-    """Consecutive rows of one video, or the reason why that video is unusable."""
+    """Consecutive rows of one video, or the reason why that video could not be extracted."""
 
-    video: str
-    source: str  # tells one version of the video's file from another
-    planned_ns: int  # the version that was planned last is the current one
+    video: str  # the name that it had then
+    source: str  # its content or, in format 1, the size and modification time of its file
+    planned_ns: int  # when the job began
     start: int = 0
     rows: int = 0
     last: bool = True
@@ -38,35 +40,60 @@ class Segment(NamedTuple):
     height: int = 0
     fps: float = 0.0
     error: str | None = None
+    modified_ns: int | None = None  # of the file that failed; None if only that job gave up on it
+    offset: int = 0  # where the rows begin in the shard
 
 
 _SEGMENT_TYPES = [
     *(pa.string(), pa.string(), pa.int64(), pa.int32(), pa.int32(), pa.bool_()),
-    *(pa.int32(), pa.int32(), pa.float64(), pa.string()),
+    *(pa.int32(), pa.int32(), pa.float64(), pa.string(), pa.int64(), pa.int64()),
 ]
-_RECORD_SCHEMA = pa.schema(
+SEGMENT_SCHEMA = pa.schema(zip(Segment._fields, _SEGMENT_TYPES, strict=True))
+RECORD_SCHEMA = pa.schema(
     [
-        *zip(Segment._fields, _SEGMENT_TYPES, strict=True),
-        ("offset", pa.int64()),
+        *SEGMENT_SCHEMA,
         ("sizes", pa.list_(pa.int32())),
         ("crc32s", pa.list_(pa.uint32())),
+        ("times", pa.list_(pa.float64())),
     ]
 )
+_FORMAT_1_SOURCE = re.compile(r"(\d+)-(-?\d+)")
 
 
-class Record(NamedTuple):
-    """What a commit record says of its shard."""
-
-    segments: list[Segment]
-    size: int
-    sha256: str
+def format_1_stamp(source: str) -> tuple[int, int] | None:
+    """The file's size and modification time, if format 1 wrote this source."""
+    match = _FORMAT_1_SOURCE.fullmatch(source)
+    return (int(match[1]), int(match[2])) if match else None
 
 
-class RowPositions(NamedTuple):
-    """Where a segment's rows lie in the shard file."""
+def content_of(video: str, source: str) -> str:
+    """What a segment is known by. Format 1 recorded no content, so its rows get a stand-in."""
+    if "-" in source and format_1_stamp(source):
+        return hashlib.blake2b(f"{source} {video}".encode(), digest_size=16).hexdigest()
+    return source
 
-    bounds: np.ndarray  # [rows + 1]; row i, with its length prefix, is bounds[i]:bounds[i + 1]
+
+class RowDetails(NamedTuple):
+    """What a record says of each row of a segment. They lie back to back from its offset."""
+
+    sizes: np.ndarray  # [rows], without the length prefixes
     crc32s: np.ndarray  # [rows]
+    times: np.ndarray | None  # [rows], in seconds, if they are frames and were recorded with them
+
+
+def read_parquet(file: Location, columns: Sequence[str] | None = None) -> pa.Table:
+    """A small file, in one read. Damage raises `ArrowInvalid`, and a failed read `OSError`."""
+    content = pa.BufferReader(file.read_bytes())
+    try:
+        parquet = pq.ParquetFile(content, page_checksum_verification=True)
+        return parquet.read(columns, use_threads=False)
+    except OSError as error:
+        raise pa.ArrowInvalid(str(error)) from None
+
+
+def write_parquet(file: Location, table: pa.Table) -> None:
+    with file.writing() as path:
+        pq.write_table(table, path, compression="zstd", write_page_checksum=True)
 
 
 @dataclass(frozen=True)
@@ -86,38 +113,38 @@ class Shard:
     def damage_report(self) -> Location:
         return self.layer_root / f"damaged/{self.name}"
 
-    def _read_commit(self, columns: Sequence[str]) -> pa.Table:
-        with pq.ParquetFile(pa.BufferReader(self.commit.read_bytes())) as file:
-            try:
-                return file.read(columns, use_threads=False)
-            except OSError as error:  # Arrow's word for a corrupt page; ours for a failed read
-                raise pa.ArrowInvalid(str(error)) from None
+    def read_record(self, columns: Sequence[str] = RECORD_SCHEMA.names) -> pa.Table:
+        """A row for each segment. The metadata has the shard's `size` and `sha256`."""
+        table = read_parquet(self.commit, columns)
+        if table.num_columns < len(columns):  # Format 1 lacks some.
+            for field in map(RECORD_SCHEMA.field, set(columns) - set(table.column_names)):
+                table = table.append_column(field, pa.nulls(len(table), field.type))
+        return table.select(columns)
 
-    def read_record(self) -> Record:
-        table = self._read_commit(Segment._fields)
-        columns = (column.to_pylist() for column in table.columns)
-        about = table.schema.metadata
-        segments = list(map(Segment._make, zip(*columns, strict=True)))
-        return Record(segments, int(about[b"size"]), about[b"sha256"].decode())
-
-    def read_positions(self) -> list[RowPositions]:
-        """One for each of the record's segments."""
-        table = self._read_commit(["offset", "sizes", "crc32s"])
-        return [
-            RowPositions(
-                np.cumsum(np.r_[offset.as_py(), sizes.values.to_numpy() + LENGTH_PREFIX_BYTES]),
+    def read_details(self) -> dict[int, RowDetails]:
+        """By each segment's offset."""
+        record = self.read_record(["offset", "sizes", "crc32s", "times"])
+        return {
+            offset.as_py(): RowDetails(
+                sizes.values.to_numpy(),
                 crc32s.values.to_numpy(),
+                times.values.to_numpy() if times.is_valid else None,
             )
-            for offset, sizes, crc32s in zip(*table.columns, strict=True)
-        ]
+            for offset, sizes, crc32s, times in zip(*record.columns, strict=True)
+        }
 
     def is_sound(self) -> bool:
         """Whether the whole file matches the checksum in its commit record."""
         try:
             with self.data.local_copy() as path:
-                return _sha256(path) == self.read_record().sha256
+                return _sha256(path) == self.read_record().schema.metadata[b"sha256"].decode()
         except (FileNotFoundError, pa.ArrowInvalid):
             return False
+
+    def report_damage(self) -> None:
+        """Tell the next extraction, unless the store is read-only."""
+        with suppress(OSError):
+            self.damage_report.write_bytes(b"")
 
     def delete(self) -> None:
         for file in (self.commit, self.data, self.damage_report):
@@ -127,16 +154,19 @@ class Shard:
 class ShardWriter:
     """Streams segments to disk, a row group each."""
 
-    def __init__(self, parquet: pq.ParquetWriter) -> None:
-        self._parquet = parquet
+    def __init__(self, shard: Shard, parquet: pq.ParquetWriter) -> None:
+        self.shard, self._parquet = shard, parquet
         self.entries: list[dict] = []
         self.bytes_written = 0
 
-    def add(self, segment: Segment, jpegs: Sequence[bytes] = ()) -> None:
+    def add(
+        self, segment: Segment, jpegs: Sequence[Blob] = (), times: Sequence[float] | None = None
+    ) -> None:
+        """`times` gives each frame's, in seconds."""
         sizes = [len(jpeg) for jpeg in jpegs]
         crc32s = [zlib.crc32(jpeg) for jpeg in jpegs]
         entry = segment._replace(rows=len(jpegs))._asdict()
-        self.entries.append(entry | {"offset": 0, "sizes": sizes, "crc32s": crc32s})
+        self.entries.append(entry | {"offset": 0, "sizes": sizes, "crc32s": crc32s, "times": times})
         if jpegs:
             indices = range(segment.start, segment.start + len(jpegs))
             columns = [[segment.video] * len(jpegs), indices, jpegs]
@@ -159,13 +189,12 @@ def write_shard(layer_root: Location) -> Iterator[ShardWriter]:
             write_statistics=["video", "index"],
             data_page_size=2**31 - 1,
         ) as parquet:
-            writer = ShardWriter(parquet)
+            writer = ShardWriter(shard, parquet)
             yield writer
         _fill_in_offsets(writer.entries, pq.read_metadata(path))
         about = {"size": str(path.stat().st_size), "sha256": _sha256(path)}
-    record = pa.Table.from_pylist(writer.entries, _RECORD_SCHEMA.with_metadata(about))
-    with shard.commit.writing() as path:
-        pq.write_table(record, path, compression="zstd")
+    record = pa.Table.from_pylist(writer.entries, RECORD_SCHEMA.with_metadata(about))
+    write_parquet(shard.commit, record)
 
 
 def _fill_in_offsets(entries: list[dict], footer: pq.FileMetaData) -> None:

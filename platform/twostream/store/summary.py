@@ -20,13 +20,14 @@ def summarise(store: Store) -> dict[str, Any]:
 
 
 def _layer(store: Store, layer: Layer) -> dict[str, Any]:
-    held = [video for video in store.ids if store.holds(layer, video)]
+    contents = {store.names.contents[video] for video in store.ids}
     sizes = store.index(layer).shard_sizes
     return {
         "name": layer.name,
         "flow": layer.flow,
-        "videos": len(held),
-        "rows": sum(store.num_frames(video) - (layer != FRAMES) for video in held),
+        "step": layer.step,
+        "videos": sum(store.holds(layer, store.names.contents[video]) for video in store.ids),
+        "rows": sum(rows for rows, _ in store.index(layer).lengths(contents)),
         "shards": len(sizes),
         "bytes": sum(sizes.values()),
     }

@@ -29,7 +29,8 @@ def prepare_store(
     damaged: list[Shard] = []
     for layer in layers:
         if not (description := root / layer.name / "layer.json").is_file():
-            description.write_json(layer)
+            upgrade(store)
+            description.write_json(layer.model_dump(exclude={"step"} if layer.step == 1 else None))
         damaged += _audit(store.index(layer))
         store.index(layer).update_summary()
     if damaged and not can_mend:
@@ -42,13 +43,19 @@ def prepare_store(
     return Store(root) if damaged else store
 
 
+def upgrade(store: Store) -> None:
+    """Mark the store as of this format, before writing what an older release would misread."""
+    if store.format < FORMAT:
+        (store.root / "store.json").write_json({"format": FORMAT, "frames": store.frame_config})
+        store.format = FORMAT
+
+
 def verify(store: Store) -> list[Shard]:
     """Check every shard's checksum, and report the damaged ones to the next extraction."""
     indexes = [store.index(layer) for layer in (FRAMES, *store.flow_layers)]
     damaged = [shard for index in indexes for shard in index.commits if not shard.is_sound()]
     for shard in damaged:
-        with suppress(OSError):
-            shard.damage_report.write_bytes(b"")
+        shard.report_damage()
     return damaged
 
 
