@@ -28,6 +28,7 @@ _DRIVER_SETTINGS = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_ENABLE_AUTO_CONNECT": "0",  # or a thread that outlives Ctrl-C starts a Ray of its own
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # it takes SIGTERM for a crash
+    "RAY_DATA_USAGE_DISABLED": "1",  # it would start an actor, and query a Prometheus server
 }
 
 
@@ -61,9 +62,9 @@ def session() -> Iterator[None]:
 def start() -> None:
     """Begin to start the embedded Ray, if one is needed, and return at once."""
     current = _open_session()
+    os.environ.update(_DRIVER_SETTINGS)
     if current.own_ray or _is_connected():
         return
-    os.environ.update(_DRIVER_SETTINGS)
     if (os.environ.get("RAY_ADDRESS") or "local") == "local":
         log.info("Starting Ray on this machine")
         os.environ.update(embedded.token_setting())
@@ -73,9 +74,9 @@ def start() -> None:
 
 def connect() -> None:
     """Wait until Ray is ready. One that the caller has initialised is used as it is."""
+    start()
     if _is_connected():
         return
-    start()
     with process_state.uninterrupted():
         import ray  # noqa: F401  (meanwhile the embedded Ray is starting)
     if own_ray := _open_session().own_ray:
