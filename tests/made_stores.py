@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from pathlib import Path
 
 from twostream.datasets.sample import VideoFile
 from twostream.extraction.plan import plan
@@ -56,3 +57,19 @@ def extract_here(
     estimator = open_estimator(FlowConfig(method=method, device="cpu")) if directions else None
     fill_shard(Extraction(videos, root, config, 120, time.time_ns()), work, estimator)
     return Store(root), work.taken
+
+
+def snapshot(folder):
+    """It differs after any write."""
+    return sorted(locate(folder).walk())
+
+
+def documented_rows(store, layer, following):
+    """What the manual's query gives: the one that follows "names", or the "commits" alone."""
+    import duckdb
+
+    manual = (Path(__file__).parents[1] / "docs/store.md").read_text()
+    queries = (block.split("```")[0] for block in manual.split("```sql\n")[1:])
+    (query,) = (each for each in queries if ("STORE/names" in each) == (following == "names"))
+    query = query.replace("STORE", str(store.root)).replace("LAYER", layer.name)
+    return duckdb.sql(query).fetchall()

@@ -1,11 +1,9 @@
 """A decoder that hangs becomes a dead worker, and a video that kills three is set aside."""
 
-import os
 import subprocess
 import sys
 
 from made_stores import extract_here
-from twostream import open_store
 from twostream.extraction.queue import PieceQueue, Ticket
 from video_files import encode, panning
 
@@ -50,27 +48,3 @@ def test_a_video_that_keeps_killing_workers_is_set_aside_and_the_rest_finishes(t
     store, _ = extract_here(tmp_path, tmp_path / "store", directions=(), supply=AfterThreeDeaths)
     assert store.ids == ["good.mp4"]
     assert store.failures == {"fatal.mp4": "It hung or crashed a worker 3 times."}
-
-
-def test_a_failure_in_a_second_flow_method_spares_the_first_and_is_tried_again(twostream, tmp_path):
-    videos, store = tmp_path / "videos", tmp_path / "store"
-    for name in ("a/1.mp4", "a/2.mp4", "b/1.mp4", "b/2.mp4"):
-        (videos / name).parent.mkdir(parents=True, exist_ok=True)
-        encode(videos / name, panning(4))
-    extract_here(videos, store)
-    file = videos / "a/1.mp4"
-    content, status = file.read_bytes(), file.stat()
-
-    def extract_with(content):
-        file.write_bytes(content)
-        os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
-        places = f"data.videos={videos}", f"store={store}", f"output={tmp_path}/output"
-        settings = "flow.method=dis", "data.short_side=null", "data.max_bad_fraction=0.5"
-        return twostream("extract", "hybrid", *places, *settings, "--json").json
-
-    result = extract_with(bytes(len(content)))
-    assert (result["videos"], [each["video"] for each in result["failed"]]) == (3, ["a/1.mp4"])
-    assert len(open_store(store).flow("a/1.mp4", range(3), "tvl1")) == 3
-    result = extract_with(content)
-    assert (result["computed"], result["reused"], result["failed"]) == (1, 3, [])
-    assert len(open_store(store).flow("a/1.mp4", range(3), "dis")) == 3

@@ -6,9 +6,11 @@ import shutil
 import numpy as np
 import pytest
 
-from made_stores import ListSupply, extract_here
+from made_stores import ListSupply, extract_here, files_of, flow_layer
 from shared_data import DATA, needs_data
 from twostream.extraction import worker
+from twostream.extraction.plan import failures_in_job
+from twostream.store.layers import FRAMES
 from twostream.video.encode import write_video
 from video_files import encode, panning, texture
 
@@ -64,7 +66,7 @@ def test_only_new_and_changed_videos_are_computed(tmp_path):
     videos, root = tmp_path / "videos", tmp_path / "store"
     videos.mkdir()
     for name in "ab":
-        encode(videos / f"{name}.mp4", panning(5))
+        encode(videos / f"{name}.mp4", panning(5), rate=ord(name))
     extract_here(videos, root)
     assert extract_here(videos, root)[1] == []
 
@@ -76,7 +78,8 @@ def test_only_new_and_changed_videos_are_computed(tmp_path):
     assert [store.num_frames(video) for video in store.ids] == [8, 5, 3]
 
     os.replace(tmp_path / "old.mp4", videos / "a.mp4")  # noqa: PTH105
-    store, _ = extract_here(videos, root)
+    store, pieces = extract_here(videos, root)
+    assert pieces == []
     assert len(store.flow("a.mp4", range(store.num_frames("a.mp4") - 1))) == 4
 
 
@@ -97,6 +100,60 @@ def test_bad_files_are_set_aside_until_they_change(tmp_path):
     (videos / "good.mp4").write_bytes(b"overwritten")
     store, _ = extract_here(videos, root)
     assert store.ids == ["single.mp4"]
+
+
+def test_touching_any_copy_of_a_bad_file_tries_it_again_once(tmp_path):
+    for time, name in enumerate(("a.avi", "b.avi"), 1):
+        (tmp_path / name).touch()
+        os.utime(tmp_path / name, (time, time))
+    for _ in range(2):
+        tries = [len(extract_here(tmp_path, tmp_path / "store", directions=())[1]) for _ in "12"]
+        assert tries == [1, 0]
+        (tmp_path / "a.avi").touch()
+
+
+def failing_with(error):
+    def fail(*_):
+        raise error
+
+    return fail
+
+
+@pytest.mark.parametrize(
+    ("error", "stored_before"), [(PermissionError(), False), (worker.VideoError("Bad."), True)]
+)
+def test_only_its_job_remembers_a_lack_of_permission_or_a_failure_of_flow_alone(
+    tmp_path, monkeypatch, error, stored_before
+):
+    encode(tmp_path / "a.mp4", panning(4))
+    if stored_before:
+        extract_here(tmp_path, tmp_path / "store", directions=())
+    with monkeypatch.context() as patch:
+        patch.setattr(worker, "probe", failing_with(error))
+        store, (piece,) = extract_here(tmp_path, tmp_path / "store")
+    assert (store.failures, store.ids) == ({}, ["a.mp4"] * stored_before)
+    ((failure, _),) = store.index(piece.layers[0]).placed(piece.content)
+    for later_ns, failed in ((0, [piece.content]), (1, [])):
+        job = [FRAMES, flow_layer()], failure.planned_ns + later_ns
+        assert list(failures_in_job(store, [piece.content], *job)) == failed
+    assert len(extract_here(tmp_path, tmp_path / "store")[0].flow("a.mp4", range(3))) == 3
+
+
+def test_a_file_that_changes_after_planning_is_not_stored_under_its_old_content(tmp_path):
+    def overwriting(pieces):
+        encode(tmp_path / "a.mp4", panning(9))
+        return ListSupply(pieces)
+
+    os.utime(encode(tmp_path / "a.mp4", panning(4)), (1, 1))
+    (planned,) = files_of(tmp_path)
+    store, _ = extract_here(tmp_path, tmp_path / "store", directions=(), supply=overwriting)
+    assert not store.holds(FRAMES, planned.content)
+
+
+def test_each_frame_keeps_its_time(tmp_path):
+    encode(tmp_path / "a.mp4", panning(5), milliseconds=[0, 40, 80, 200, 240])
+    store, _ = extract_here(tmp_path, tmp_path / "store", directions=())
+    np.testing.assert_allclose(store.named("a.mp4").times, [0, 0.04, 0.08, 0.2, 0.24])
 
 
 def test_the_same_motion_at_two_sizes_gives_nearly_the_same_flow(tmp_path):

@@ -6,9 +6,9 @@ from twostream.store.index import LayerIndex
 from twostream.store.shard import Segment, Shard, write_shard
 
 SHARDS = [
-    [Segment("a", "v1", 1), Segment("broken", "v1", 1, error="It is empty.")],
-    [Segment("long", "v1", 1, start=0, last=False), Segment("a", "v2", 2, fps=29.97)],
-    [Segment("long", "v1", 1, start=2048), Segment("é", "v1", 1)],
+    [Segment("a", "v1", 1), Segment("broken", "b1", 1, error="It is empty.", modified_ns=7)],
+    [Segment("long", "l1", 1, start=0, last=False), Segment("a", "v2", 2, fps=29.97)],
+    [Segment("long", "l1", 1, start=2048), Segment("é", "e1", 1)],
 ]
 
 
@@ -19,10 +19,11 @@ def add(root, segments):
 
 
 def segments_of(root):
-    videos = LayerIndex(root).videos.values()
-    for placed in (each for video in videos for each in video):
-        assert placed.shard.read_record().segments[placed.position] == placed.segment
-    return {placed.segment for video in videos for placed in video}
+    layer = LayerIndex(root)
+    placed = [each for key in ("v1", "v2", "b1", "l1", "e1", "n1") for each in layer.placed(key)]
+    for segment, shard in placed:
+        assert segment._asdict() in shard.read_record(Segment._fields).to_pylist()
+    return {segment for segment, _ in placed}
 
 
 @pytest.fixture
@@ -38,22 +39,17 @@ def test_a_summary_stands_in_for_the_records(root, monkeypatch):
     assert segments_of(root) == {segment for shard in SHARDS for segment in shard}
     monkeypatch.delattr(Shard, "read_record")
     layer = LayerIndex(root)
-    assert layer.newest("a").source == "v2"
-    assert layer.newest("broken").error == "It is empty."
-    assert [layer.missing_starts(video, "v1") for video in ("a", "long", "new")] == [
-        [],
-        [1024],
-        [0],
-    ]
+    assert layer.failures("b1")[0].error == "It is empty."
+    assert [layer.missing_starts(content) for content in ("v1", "l1", "n1")] == [[], [1024], [0]]
     assert layer.shard_sizes == {shard: shard.data.size() for shard in layer.commits}
 
 
 def test_records_that_came_went_or_changed_since_overrule_it(root):
     layer = LayerIndex(root)
-    layer.videos["broken"][0].shard.delete()
-    layer.videos["é"][0].shard.commit.write_bytes(b"damaged")
-    add(root, [Segment("new", "v1", 3)])
-    assert segments_of(root) == {*SHARDS[1], Segment("new", "v1", 3)}
+    layer.placed("b1")[0].shard.delete()
+    layer.placed("e1")[0].shard.commit.write_bytes(b"damaged")
+    add(root, [Segment("new", "n1", 3)])
+    assert segments_of(root) == {*SHARDS[1], Segment("new", "n1", 3)}
 
 
 def test_a_damaged_summary_is_ignored(root):

@@ -3,7 +3,7 @@
 import os
 import struct
 
-import duckdb
+import cv2
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -11,30 +11,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import twostream
-from made_stores import extract_here, flow_layer
+from made_stores import documented_rows, extract_here, flow_layer
+from twostream.datasets.sample import VideoFile
 from twostream.errors import InputError, JobError
 from twostream.storage import locate
 from twostream.storage.local import LocalLocation
 from twostream.store.layers import FRAMES
-from twostream.store.shard import Segment, write_shard
+from twostream.store.naming import record_names
+from twostream.store.shard import Segment, Shard, write_shard
 from twostream.store.upkeep import prepare_store, verify
 from twostream.video.config import FrameConfig
-from twostream.video.encode import write_video
 from video_files import difference, panning
-
-
-@pytest.fixture
-def videos(tmp_path):
-    (tmp_path / "videos/walk").mkdir(parents=True)
-    for name, count in (("a", 30), ("b", 12)):
-        write_video(tmp_path / f"videos/walk/{name}.mp4", panning(count), 25, lossless=True)
-    return tmp_path / "videos"
-
-
-@pytest.fixture
-def store(videos, tmp_path):
-    extract_here(videos, tmp_path / "store")
-    return twostream.open_store(tmp_path / "store")
 
 
 def test_frames_and_flow_come_back_in_the_order_asked(store):
@@ -83,15 +70,9 @@ def test_ten_fields_cost_one_read_of_hardly_more_than_their_bytes(store, monkeyp
     assert reads == [needed + 10 * 4]
 
 
-def test_duckdb_alone_reads_it_as_documented(store):
-    from pathlib import Path
-
-    import cv2
-
-    manual = (Path(__file__).parents[2] / "docs/store.md").read_text()
-    query = manual.split("```sql\n")[1].split("```")[0]
-    query = query.replace("STORE", str(store.root)).replace("LAYER", flow_layer().name)
-    rows = duckdb.sql(query).fetchall()
+@pytest.mark.parametrize("query", ["commits", "names"])
+def test_duckdb_alone_reads_it_as_documented(store, query):
+    rows = documented_rows(store, flow_layer(), query)
     assert [row[:2] for row in rows[:2]] == [("walk/a.mp4", 0), ("walk/a.mp4", 1)]
     assert len(rows) == 29 + 11
     jpeg = rows[3][2]
@@ -108,11 +89,28 @@ def test_any_id_and_any_bytes_survive(tmp_path_factory, video, rows):
     root = locate(tmp_path_factory.mktemp("store"))
     prepare_store(root, FrameConfig(), [FRAMES])
     with write_shard(root / "frames") as writer:
-        writer.add(Segment(video + "/other", "1-1", 1), rows[::-1])
-        writer.add(Segment(video, "1-1", 1), rows)
+        writer.add(Segment(video, "other", 1), rows[::-1])
+        writer.add(Segment(video, "content", 1), rows)
+    files = [VideoFile(video, "content", 1, 1)]
+    store = record_names(twostream.open_store(root), root.parent, files, [video])
+    assert store.ids == [video]
+    assert [bytes(row) for row in store.video("content").blobs(FRAMES, range(len(rows)))] == rows
+
+
+def test_a_record_is_read_once_however_many_shards_there_are(tmp_path, monkeypatch):
+    root = locate(tmp_path)
+    prepare_store(root, FrameConfig(), [FRAMES])
+    with write_shard(root / "frames") as writer:
+        writer.add(Segment("a", "0", 1), [b"x", b"y"])
+    record = pq.read_table(writer.shard.commit.uri)
+    for name in map(str, range(1, 1100)):
+        copy = Shard(root / "frames", name)
+        os.link(writer.shard.data.uri, copy.data.uri)
+        pq.write_table(record.set_column(1, "source", [[name]]), copy.commit.uri)
     store = twostream.open_store(root)
-    assert video in store.ids
-    assert [bytes(row) for row in store.blobs(FRAMES, video, range(len(rows)))] == rows
+    for _ in range(2):
+        assert all(store.video(str(n)).blobs(FRAMES, [1]) == [b"y"] for n in range(1100))
+        monkeypatch.setattr(Shard, "read_record", None)
 
 
 def test_an_interrupted_shard_does_not_count(tmp_path):
@@ -162,6 +160,6 @@ def test_silent_damage_is_an_error_when_read_and_is_then_mended(videos, store, t
 def test_other_frame_settings_and_newer_formats_are_refused_by_name(videos, store, tmp_path):
     with pytest.raises(InputError, match=r"data\.short_side=None, not 32"):
         extract_here(videos, tmp_path / "store", short_side=32)
-    (store.root / "store.json").write_json({"format": 2})
-    with pytest.raises(InputError, match="has format 2"):
+    (store.root / "store.json").write_json({"format": 3})
+    with pytest.raises(InputError, match="has format 3"):
         twostream.open_store(store.root)
