@@ -1,83 +1,157 @@
-"""A dataset's videos, with their classes, groups and parts."""
+"""A dataset's samples, with their classes, groups and subsets."""
 
 import gc
-import re
-from collections.abc import Iterable, Iterator, Mapping
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import NamedTuple, get_args
+from dataclasses import dataclass, field
+from functools import cache
 
+from twostream.config import fingerprint
 from twostream.datasets.config import DataConfig
+from twostream.datasets.digests import EMPTY
 from twostream.datasets.files import VideoFiles
-from twostream.datasets.folders import read_folders
-from twostream.datasets.groups import group_number, inferred_group
-from twostream.datasets.listing import Listing, Part, Row
-from twostream.datasets.lists import read_lists
-from twostream.datasets.splitting import hold_out, shuffled_groups
-from twostream.errors import InputError, did_you_mean
-from twostream.storage import Entry, Location
+from twostream.datasets.groups import inferred_group
+from twostream.datasets.labels import ordered_classes
+from twostream.datasets.layouts import read_layout
+from twostream.datasets.listing import SUBSETS
+from twostream.datasets.sample import Sample, Subset, VideoFile
+from twostream.datasets.saved_split import lasting_split
+from twostream.datasets.splitting import Split, Splitter
+from twostream.errors import InputError
+from twostream.storage import Location
 
-
-class Video(NamedTuple):
-    id: str  # the path under data.videos, with "/" and the extension
-    label: int  # a place in Catalog.classes
-    group: str  # videos of one recording or person, which a split must keep together
-    size: int
-    modified_ns: int
+MISSING = "It is listed or linked to, but the file is not there."
 
 
 @dataclass(frozen=True)
 class Catalog:
-    """Each part is sorted by id."""
+    """Each subset is sorted by video and start."""
 
     root: Location
     layout: str
     classes: tuple[str, ...]
-    train: tuple[Video, ...]
-    validation: tuple[Video, ...]
-    test: tuple[Video, ...]
-    missing: tuple[str, ...]  # listed, but not under the root
-    missing_from_test: int = 0
+    multi_label: bool
+    train: tuple[Sample, ...]
+    validation: tuple[Sample, ...]
+    test: tuple[Sample, ...]
+    files: tuple[VideoFile, ...]  # those that the samples use, sorted by id
+    present: Collection[str] = ()  # the ids of all videos under the root, listed or not
+    unreadable: dict[str, str] = field(
+        default_factory=dict
+    )  # with the reason; they have no samples
+    missing: tuple[str, ...] = ()  # listed or linked to, but not there
+    missing_from_test: int = 0  # the test samples of missing and unreadable files
+    notes: tuple[str, ...] = ()  # sentences for the user on what was left out or assumed
 
     @property
-    def parts(self) -> dict[Part, tuple[Video, ...]]:
+    def subsets(self) -> dict[Subset, tuple[Sample, ...]]:
         return {"train": self.train, "validation": self.validation, "test": self.test}
 
     @property
-    def videos(self) -> tuple[Video, ...]:
-        return tuple(sorted(self.train + self.validation + self.test))
+    def samples(self) -> tuple[Sample, ...]:
+        samples = self.train + self.validation + self.test
+        return tuple(sorted(samples, key=lambda s: (s.video, s.start, s.end or math.inf)))
 
     @property
     def empty_classes(self) -> tuple[str, ...]:
-        """The classes with no video to train on."""
-        trained = {video.label for video in self.train}
+        """The classes with no sample to train on."""
+        trained = set().union(*{sample.labels for sample in self.train})
         return tuple(name for label, name in enumerate(self.classes) if label not in trained)
 
-    def assignment(self) -> dict[str, Part]:
-        """Each group's part, for `load_catalog` to keep to; the earlier part, if it is in two."""
-        return {v.group: part for part, videos in reversed(self.parts.items()) for v in videos}
+    @property
+    def bad_files(self) -> dict[str, str]:
+        """The missing and the unreadable videos, each with the reason."""
+        return dict.fromkeys(self.missing, MISSING) | self.unreadable
+
+    def assignment(self) -> dict[str, Subset]:
+        """Each group's subset; the earlier one, if lists put it in two."""
+        return {s.group: name for name, samples in reversed(self.subsets.items()) for s in samples}
+
+    def leaked_groups(self) -> set[str]:
+        """The test groups that share their name or some frames with training or validation."""
+        seen = self.train + self.validation
+        groups, tested = {s.group for s in seen}, {s.content for s in self.test} - {EMPTY}
+        spans = defaultdict(list)
+        for sample in seen:
+            if sample.content in tested:
+                spans[sample.content].append((sample.start, sample.end or math.inf))
+        return {
+            s.group
+            for s in self.test
+            if s.group in groups
+            or any(a < (s.end or math.inf) and s.start < b for a, b in spans.get(s.content, ()))
+        }
 
 
-def load_catalog(
+def open_catalog(
     config: DataConfig,
-    seed: int,
-    previous: Mapping[str, str] | None = None,
-    known: Iterable[Entry] | None = None,
+    output: Location,
+    *,
+    seed: int = 0,
+    known: Iterable[VideoFile] | None = None,
+    save: bool = True,
 ) -> Catalog:
-    """Read and split a dataset that can be trained on.
+    """List, identify and split a dataset that can be trained on.
 
-    `previous` is an earlier `Catalog.assignment()` of the same dataset, seed and split settings.
-    Its groups stay where they were, unless a list says otherwise.
+    The split keeps to the one saved under `output`, and with `save` it is saved there. The
+    recipe's `seed` moves no video: it only helps to find a split that version 0.1 saved.
+    `known` stands for the walk, where `data.videos` names a store.
     """
-    catalog = survey(config, seed, previous, known)
-    if not any(catalog.parts.values()):
+    catalog = survey(config, output, seed=seed, known=known, save=save)
+    refuse_untrainable(catalog)
+    return catalog
+
+
+def refuse_untrainable(catalog: Catalog) -> None:
+    if not catalog.files and catalog.missing:
         raise InputError(
             f"None of the listed videos, such as {catalog.missing[0]!r}, "
             f"is under data.videos ({catalog.root})."
         )
     if empty := catalog.empty_classes:
-        raise InputError(f"The class {empty[0]!r} has no training video under {catalog.root}.")
-    return catalog
+        cause = next((f" {video!r}: {why}" for video, why in catalog.unreadable.items()), "")
+        raise InputError(
+            f"The class {empty[0]!r} has no training video under {catalog.root}.{cause}"
+        )
+
+
+def refuse_untestable(catalog: Catalog) -> None:
+    if catalog.test:
+        return
+    copies = len(catalog.files) - len({file.content for file in catalog.files})
+    cause = f" {copies} videos are copies of others, and copies stay together." if copies else ""
+    raise InputError(f"There are no test videos; raise data.test_fraction, or list some.{cause}")
+
+
+def refuse_too_many_bad(catalog: Catalog, failed: Mapping[str, str], config: DataConfig) -> None:
+    """`failed` has a reason for each video that cannot be used; the catalog's own are added."""
+    bad = catalog.bad_files | dict(failed)
+    listed = len(bad) + sum(file.id not in bad for file in catalog.files)
+    allowed = config.max_bad_fraction * listed
+    if "max_bad_fraction" not in config.model_fields_set:
+        allowed = max(allowed, 1)
+    if len(bad) > allowed:
+        video, reason = next(iter(bad.items()))
+        raise InputError(
+            f"{len(bad)} of {listed} videos are unusable, which is more than "
+            f"data.max_bad_fraction={config.max_bad_fraction} allows; "
+            f"the first is {video!r}: {reason}"
+        )
+
+
+def with_videos(config: DataConfig, output: Location) -> DataConfig:
+    """The same settings, with a generated dataset made and named like any other."""
+    if config.generate is None:
+        return config
+    root = output / f"videos/squares-{fingerprint(config.generate)}"
+    splits = root / "splits.csv"
+    if not splits.is_file():  # A finished run need not load the encoder.
+        from twostream.datasets.squares import generate_squares
+
+        generate_squares(config.generate, root)
+    return config.model_copy(update={"videos": str(root), "splits": str(splits)})
 
 
 @contextmanager
@@ -95,118 +169,54 @@ def _collector_paused() -> Iterator[None]:
 @_collector_paused()
 def survey(
     config: DataConfig,
+    output: Location,
+    *,
     seed: int,
-    previous: Mapping[str, str] | None = None,
-    known: Iterable[Entry] | None = None,
+    known: Iterable[VideoFile] | None,
+    save: bool,
 ) -> Catalog:
-    """`load_catalog`, even if every video of some classes is missing."""
+    """`open_catalog`, even if every video of some classes is missing."""
+    config = with_videos(config, output)
     if config.videos is None:
         raise InputError("Set data.videos to the folder that holds the videos.")
-    files = VideoFiles(config.videos, known)
-    listing = _read_layout(config, files)
-    classes = _classes(listing)
-    labels = {name: label for label, name in enumerate(classes)}
-    parts: dict[Part, list[Video]] = {part: [] for part in get_args(Part)}
-    missing = []
-    for path, name, part, group in listing.rows:
-        if entry := files.entries.get(path):
-            group = group or inferred_group(path, name)
-            parts[part].append(Video(path, labels[name], group, entry.size, entry.modified_ns))
+    files = VideoFiles(config.videos, output / "cache", known)
+    layout, rows, class_order = read_layout(config, files)
+    classes = ordered_classes(rows, class_order)
+    found, unreadable = files.identify(row.path for row in rows)
+
+    numbered = cache(lambda names: tuple(sorted(map(classes.index, names))))
+    listed: Split = {subset: [] for subset in SUBSETS}
+    absent = []
+    for row in rows:
+        path, names, subset, group, start, end = row
+        if file := found.get(path):
+            group = group or inferred_group(path, names[0] if end is None else "")
+            listed[subset].append(Sample(path, file.content, numbered(names), group, start, end))
         else:
-            missing.append(path)
-    _carve(parts, {row.part for row in listing.rows}, config, seed, previous or {})
-    train, validation, test = map(tuple, parts.values())
-    untested = sum(row.part == "test" and row.path not in files.entries for row in listing.rows)
-    return Catalog(
-        files.root, listing.layout, classes, train, validation, test, tuple(missing), untested
-    )
+            absent.append(row)
 
-
-def _carve(
-    parts: dict[Part, list[Video]],
-    named: set[Part],
-    config: DataConfig,
-    seed: int,
-    previous: Mapping[str, str],
-) -> None:
-    """Move groups from the training videos into each part that the layout does not name."""
-    shares: dict[Part, float] = {
+    named = {row.subset for row in absent} | {subset for subset in SUBSETS if listed[subset]}
+    shares: dict[Subset, float] = {
         "test": config.test_fraction,
         "validation": config.validation_fraction,
     }
-    carved = [part for part in shares if part not in named]
-    kept = {group: part for group, part in previous.items() if part in ("train", *carved)}
-    groups = shuffled_groups(((v.group, v.label) for v in parts["train"]), f"{seed}/{config.split}")
-    moves: dict[str, Part] = {}
-    for part in carved:
-        settled = {group: earlier == part for group, earlier in kept.items()}
-        # Each part draws from its own end, so that a growing share does not push the other along.
-        groups = [group for group in reversed(groups) if group[0] not in moves]
-        moves |= dict.fromkeys(hold_out(groups, shares[part], settled), part)
-    pool, parts["train"] = parts["train"], []
-    for video in pool:
-        parts[moves.get(video.group, "train")].append(video)
-
-
-def _read_layout(config: DataConfig, files: VideoFiles) -> Listing:
-    """One row a video, sorted by id."""
-    if config.splits is None:
-        listing = read_folders(files)
-    else:
-        listing = read_lists(config.splits, config.split, files)
-        listing = listing._replace(rows=_one_row_each(listing.rows, files))
-    if config.test_group is not None:
-        listing = listing._replace(rows=_leave_out(listing.rows, config.test_group))
-    for row in listing.rows:
-        if not row.path.isascii() and re.search("[\ud800-\udfff]", row.path):
-            raise InputError(f"The name {row.path!a} is not UTF-8; rename the file.")
-    return listing
-
-
-def _one_row_each(rows: list[Row], files: VideoFiles) -> list[Row]:
-    by_id: dict[str, Row] = {}
-    for row in rows:
-        if (path := files.resolve(row.path)) != row.path:
-            row = row._replace(path=path)
-        if (other := by_id.setdefault(path, row)) != row:
-            first, second = next((a, b) for a, b in zip(other, row, strict=True) if a != b)
-            raise InputError(f"The video {path!r} is listed under both {first!r} and {second!r}.")
-    return [by_id[path] for path in sorted(by_id)]
-
-
-def _leave_out(rows: list[Row], number: int) -> list[Row]:
-    if any(row.part == "test" for row in rows):
-        raise InputError("data.test_group cannot be set, as the dataset names its own test split.")
-    rows = [row._replace(part="test") if group_number(row.path) == number else row for row in rows]
-    if not any(row.part == "test" for row in rows):
-        raise InputError(
-            f"data.test_group is {number}, but no video has that group number in its name, "
-            f"as v_Biking_g{number:02d}_c01.avi would."
-        )
-    return rows
-
-
-def _classes(listing: Listing) -> tuple[str, ...]:
-    """The classes in order, which the test rows have no say in."""
-    trained = {row.label for row in listing.rows if row.part == "train"}
-    if not trained:
-        raise InputError("The dataset names no training videos.")
-    spellings: dict[str, str] = {}
-    for name in sorted({row.label for row in listing.rows}):
-        if (other := spellings.setdefault(" ".join(name.casefold().split()), name)) != name:
-            raise InputError(f"The classes {other!r} and {name!r} differ only in case or spaces.")
-    for row in listing.rows:
-        if row.label not in trained:
-            raise InputError(
-                f"The class {row.label!r} of the {row.part} video {row.path!r} "
-                f"has no training videos{did_you_mean(row.label, trained)}"
-            )
-    classes = tuple(listing.class_order) or tuple(sorted(trained, key=_numbers_by_value))
-    if len(classes) == 1:
-        raise InputError(f"The dataset has one class, {classes[0]!r}, but needs at least two.")
-    return classes
-
-
-def _numbers_by_value(name: str) -> tuple[int, str]:
-    """Sorts "2" before "10", so that numbered labels keep their numbers."""
-    return len(name) if name.isdecimal() else 0, name
+    splitter = Splitter(listed, {s: shares[s] for s in shares if s not in named}, config.split)
+    split = lasting_split(splitter, config, output, seed, save and bool(found))
+    if joined := splitter.joined:
+        for samples in split.values():
+            samples[:] = (s._replace(group=joined.get(s.group, s.group)) for s in samples)
+    return Catalog(
+        root=files.root,
+        layout=layout,
+        classes=classes,
+        multi_label=bool(config.multi_label) or any(len(row.labels) > 1 for row in rows),
+        train=tuple(split["train"]),
+        validation=tuple(split["validation"]),
+        test=tuple(split["test"]),
+        files=tuple(found.values()),
+        present=files.videos,
+        unreadable=unreadable,
+        missing=tuple(dict.fromkeys(row.path for row in absent if row.path not in unreadable)),
+        missing_from_test=sum(row.subset == "test" for row in absent),
+        notes=tuple(dict.fromkeys(files.notes)),
+    )

@@ -1,87 +1,88 @@
 """What a dataset holds and what is wrong with it, found before any work."""
 
-import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 
-from twostream.datasets.catalog import Catalog, Video, survey
+from twostream.datasets.catalog import (
+    Catalog,
+    refuse_too_many_bad,
+    refuse_untestable,
+    refuse_untrainable,
+    survey,
+)
 from twostream.datasets.config import DataConfig
-from twostream.datasets.listing import Part
-from twostream.storage import Entry, Location
-
-_GLANCE_BYTES = 2**16
-_READ_BYTES = 2**23
-_READERS = 16
+from twostream.datasets.digests import EMPTY
+from twostream.datasets.sample import Subset, VideoFile
+from twostream.errors import InputError
+from twostream.storage import Location
 
 
 @dataclass(frozen=True)
 class DatasetCheck:
     layout: str
     classes: tuple[str, ...]
-    totals: dict[Part, int]  # videos that are there
-    counts: dict[str, dict[Part, int]]  # the same, by class
+    multi_label: bool
+    totals: dict[Subset, int]  # samples whose videos are there
+    counts: dict[str, dict[Subset, int]]  # the same, by class
     missing: tuple[str, ...]
+    unreadable: dict[str, str]  # with the reason
     empty_classes: tuple[str, ...]  # listed, but with no video there to train on
     duplicates: tuple[tuple[str, ...], ...]  # sets of ids with the same bytes
-    shared_groups: dict[str, tuple[Part, ...]]  # groups in more than one part
+    shared_groups: dict[str, tuple[Subset, ...]]  # groups in more than one subset
+    notes: tuple[str, ...]
+    refusal: str | None  # the message with which `run` would refuse this dataset
 
 
 def check_dataset(
-    config: DataConfig,
-    seed: int,
-    previous: Mapping[str, str] | None = None,
-    known: Iterable[Entry] | None = None,
+    config: DataConfig, output: Location, *, seed: int = 0, known: Iterable[VideoFile] | None = None
 ) -> DatasetCheck:
-    catalog = survey(config, seed, previous, known)
-    counts = {part: Counter(v.label for v in videos) for part, videos in catalog.parts.items()}
+    catalog = survey(config, output, seed=seed, known=known, save=False)
+    counts = {
+        subset: Counter(label for sample in samples for label in sample.labels)
+        for subset, samples in catalog.subsets.items()
+    }
+    empty = {file.id: "The file is empty." for file in catalog.files if file.content == EMPTY}
     return DatasetCheck(
         layout=catalog.layout,
         classes=catalog.classes,
-        totals={part: len(videos) for part, videos in catalog.parts.items()},
+        multi_label=catalog.multi_label,
+        totals={subset: len(samples) for subset, samples in catalog.subsets.items()},
         counts={
-            name: {part: count[label] for part, count in counts.items()}
+            name: {subset: count[label] for subset, count in counts.items()}
             for label, name in enumerate(catalog.classes)
         },
         missing=catalog.missing,
+        unreadable=catalog.unreadable | empty,
         empty_classes=catalog.empty_classes,
-        duplicates=_duplicates(catalog) if known is None else (),
+        duplicates=_duplicates(catalog),
         shared_groups=_shared_groups(catalog),
+        notes=catalog.notes,
+        refusal=_refusal(catalog, empty, config),
     )
 
 
-def _shared_groups(catalog: Catalog) -> dict[str, tuple[Part, ...]]:
-    parts = defaultdict(list)
-    for part, videos in catalog.parts.items():
-        for group in {video.group for video in videos}:
-            parts[group].append(part)
-    return {group: tuple(parts[group]) for group in sorted(parts) if len(parts[group]) > 1}
+def _refusal(catalog: Catalog, failed: dict[str, str], config: DataConfig) -> str | None:
+    try:
+        refuse_untrainable(catalog)
+        refuse_too_many_bad(catalog, failed, config)
+        refuse_untestable(catalog)
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def _shared_groups(catalog: Catalog) -> dict[str, tuple[Subset, ...]]:
+    subsets = defaultdict(list)
+    for subset, samples in catalog.subsets.items():
+        for group in {sample.group for sample in samples}:
+            subsets[group].append(subset)
+    return {group: tuple(subsets[group]) for group in sorted(subsets) if len(subsets[group]) > 1}
 
 
 def _duplicates(catalog: Catalog) -> tuple[tuple[str, ...], ...]:
-    """Only files of one size are opened, and only those that also begin alike are read whole."""
-    videos = [video for video in catalog.videos if video.size]
-    alike = _collisions(videos, (video.size for video in videos))
-    with ThreadPoolExecutor(_READERS) as pool:
-        for limit in (_GLANCE_BYTES, None):
-            videos = [video for same in alike for video in same]
-            digest: Callable[[Video], Hashable] = partial(_digest, catalog.root, limit)
-            alike = _collisions(videos, pool.map(digest, videos))
-    return tuple(sorted(tuple(video.id for video in same) for same in alike))
-
-
-def _collisions(videos: list[Video], keys: Iterable[Hashable]) -> list[list[Video]]:
-    by_key = defaultdict(list)
-    for video, key in zip(videos, keys, strict=True):
-        by_key[key].append(video)
-    return [same for same in by_key.values() if len(same) > 1]
-
-
-def _digest(root: Location, limit: int | None, video: Video) -> tuple[int, bytes]:
-    size = min(video.size, limit or video.size)
-    digest = hashlib.sha256()
-    for start in range(0, size, _READ_BYTES):
-        digest.update((root / video.id).read_range(start, min(_READ_BYTES, size - start)))
-    return video.size, digest.digest()
+    by_content = defaultdict(list)
+    for file in catalog.files:
+        by_content[file.content].append(file.id)
+    by_content.pop(EMPTY, None)
+    return tuple(tuple(ids) for ids in by_content.values() if len(ids) > 1)

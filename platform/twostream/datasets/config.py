@@ -30,14 +30,20 @@ class DataConfig(FrameConfig):
     split: int = Field(default=1, ge=1)
     """Which of the lists' numbered splits; without lists, which random one."""
 
+    split_seed: int = Field(default=0, ge=0)
+    """The only seed that moves videos between the subsets."""
+
+    multi_label: bool | None = None
+    """Whether a sample may have several labels. None decides by what the lists hold."""
+
     max_bad_fraction: float = Field(default=0.05, ge=0, le=1)
-    """The share of unusable videos above which a job stops."""
+    """The share of unusable videos above which a job stops. Unless it is set, one is allowed."""
 
     validation_fraction: float = Field(default=0.2, ge=0, lt=1)
     """The share of each class's training groups that is held out, unless the lists name some."""
 
     test_fraction: float = Field(default=0.2, ge=0, lt=1)
-    """The share of each class's groups that is tested on, when nothing names a test split."""
+    """The share of each class's groups that is tested on, when nothing names a test subset."""
 
     test_group: int | None = Field(default=None, ge=0)
     """Test on the videos with this group number in every class, as UCF11 and UCF50 do."""

@@ -1,26 +1,39 @@
-"""The files under `data.videos`, and which of them a list entry means."""
+"""The videos under `data.videos`: files, and folders of numbered frames."""
 
 import os
-import posixpath
 import re
-import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 
+from twostream.config import fingerprint
+from twostream.datasets.digests import file_digest, folder_digest
+from twostream.datasets.file_cache import read_each
+from twostream.datasets.listing import examples
+from twostream.datasets.sample import VideoFile
 from twostream.errors import InputError, did_you_mean
 from twostream.storage import Entry, Location, locate
+from twostream.storage.local import LocalLocation
+from twostream.video.config import FrameConfig
+from twostream.video.errors import VideoError
+from twostream.video.frame_folders import is_frame_file
 
 VIDEO_EXTENSIONS = frozenset(
-    {"3g2", "3gp", "asf", "avi", "divx", "dv", "f4v", "flv", "gif", "m2ts", "m2v", "m4v", "mkv"}
-    | {"mov", "mp4", "mpeg", "mpg", "mts", "mxf", "ogg", "ogv", "qt", "rm", "rmvb", "ts", "vob"}
-    | {"webm", "wmv", "y4m"}
+    {"264", "265", "3g2", "3gp", "3gpp", "asf", "avc", "avi", "dav", "divx", "dv", "f4v", "flv"}
+    | {"gif", "h264", "h265", "hevc", "ivf", "m1v", "m2t", "m2ts", "m2v", "m4v", "mj2", "mjp2"}
+    | {"mkv", "mov", "mp4", "mpe", "mpeg", "mpg", "mpv", "mts", "mxf", "nut", "ogg", "ogm", "ogv"}
+    | {"qt", "rm", "rmvb", "tod", "ts", "vob", "webm", "wmv", "xvid", "y4m"}
+)
+_NO_VIDEO_EXTENSIONS = frozenset(
+    {"bmp", "csv", "db", "docx", "htm", "html", "ini", "ipynb", "jpeg", "jpg", "json", "jsonl"}
+    | {"log", "md", "mp3", "parquet", "pdf", "png", "py", "sh", "srt", "tsv", "txt", "vtt", "wav"}
+    | {"xgtf", "xls", "xlsx", "xml", "yaml", "yml"}
 )
 _CLUTTER = re.compile(
     r"/(\.|(__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information|lost\+found"
     r"|twostream-work)(/|$))"
 )
-_OUTSIDE = re.compile(r"/|\.\.(/|$)|[A-Za-z]:/|[a-z][a-z0-9+]*://")
 
 
 def is_clutter(path: str) -> bool:
@@ -28,13 +41,19 @@ def is_clutter(path: str) -> bool:
     return _CLUTTER.search(f"/{path}") is not None
 
 
+def extension(path: str) -> str:
+    _, dot, ending = path.rpartition(".")
+    return ending.lower() if dot else ""
+
+
 def has_video_extension(path: str) -> bool:
-    _, dot, extension = path.rpartition(".")
-    return bool(dot) and extension.lower() in VIDEO_EXTENSIONS
+    return extension(path) in VIDEO_EXTENSIONS
 
 
 def stem(path: str) -> str:
-    return path.rpartition("/")[2].rpartition(".")[0]
+    """A video's name, without its folders and its extension."""
+    name = path.rpartition("/")[2]
+    return name.rpartition(".")[0] if has_video_extension(name) else name
 
 
 def not_found(key: str, location: Location) -> InputError:
@@ -47,50 +66,158 @@ def not_found(key: str, location: Location) -> InputError:
     )
 
 
-class VideoFiles:
-    """One walk of the root. Entries of lists are looked up here and never opened by name."""
+def videos_under(location: Location) -> list[str]:
+    """The sorted ids of a folder's videos. If it is itself a folder of frames, that id is ""."""
+    tree = FileTree(location)
+    return sorted([*tree.video_files, *tree.frame_folders])
 
-    def __init__(self, uri: str, known: Iterable[Entry] | None = None) -> None:
+
+class FileTree:
+    """One walk of a folder, sorted into videos and the rest."""
+
+    def __init__(self, root: Location, entries: Iterable[Entry] | None = None) -> None:
+        self.root = root
+        self.broken_links: list[str] = []
+        self.closed: dict[str, str] = {}  # the folders and files that deny access, with the reason
+        found = root.scan(self._record_error) if entries is None else entries
+        self.entries = {entry.path: entry for entry in found}
+        self.video_files: list[str] = []
+        self.frame_folders: dict[str, list[str]] = {}  # with their frames' paths
+        self.unknown: list[str] = []  # files that may or may not hold video
+        frames = defaultdict(list)
+        for path in self.entries:
+            if is_clutter(path):
+                continue
+            if (ending := extension(path)) in VIDEO_EXTENSIONS:
+                self.video_files.append(path)
+                continue
+            folder, _, name = path.rpartition("/")
+            if is_frame_file(name):
+                frames[folder].append(path)
+            elif ending not in _NO_VIDEO_EXTENSIONS and name not in ("README", "LICENSE"):
+                self.unknown.append(path)
+        if frames:  # Pictures that lie beside videos are their thumbnails.
+            taken = {path.rpartition("/")[0] for path in self.video_files}
+            self.frame_folders = {
+                folder: paths
+                for folder, paths in frames.items()
+                if len(paths) > 1 and folder not in taken
+            }
+
+    def _record_error(self, path: str, error: OSError) -> None:
+        if not path:
+            raise InputError(f"The folder {self.root} cannot be read ({error.strerror}).")
+        if is_clutter(path):
+            return
+        if isinstance(error, FileNotFoundError):
+            self.broken_links.append(path)
+        else:
+            self.closed[path] = _unreadable(error)
+
+
+class VideoFiles(FileTree):
+    """A dataset's root. Entries of lists are looked up here and never opened by name."""
+
+    def __init__(self, uri: str, cache: Location, known: Iterable[VideoFile] | None = None) -> None:
         """`known` stands for the walk, where the root is a store of videos that are elsewhere."""
-        self.root = locate(uri)
-        if not self.root.is_folder():
-            if self.root.is_file():
+        root = locate(uri)
+        if not root.is_folder():
+            if root.is_file():
                 raise InputError(f"data.videos must be a folder, but {uri!r} is a file.")
-            raise not_found("data.videos", self.root)
-        self.entries: dict[str, Entry] = {
-            entry.path: entry for entry in (self.root.walk() if known is None else known)
-        }
-        self._is_walked = known is None
+            raise not_found("data.videos", root)
+        self.is_store = known is not None
+        stored = [Entry(f.id, f.size, f.modified_ns, f.content) for f in known or ()]
+        super().__init__(root, stored if self.is_store else None)
+        if self.is_store:
+            self.video_files, self.unknown = list(self.entries), []
+        self.frame_folders.pop("", None)
+        self.notes: list[str] = []  # Whatever reads the layout adds to these.
+        self._cache = cache / fingerprint(str(root))
         # The root's links are resolved, while a list spells it as its author does.
-        self._prefixes = (f"{self.root}/", f"{os.path.abspath(uri)}/")  # noqa: PTH100
+        self.spellings = (f"{root}/", f"{os.path.abspath(uri)}/")  # noqa: PTH100
+
+    def __contains__(self, video: str) -> bool:
+        return video in self.entries or video in self.frame_folders
 
     @cached_property
-    def videos(self) -> list[str]:
-        return sorted(p for p in self.entries if has_video_extension(p) and not is_clutter(p))
+    def videos(self) -> set[str]:
+        """A list may add a file whose extension is not known."""
+        return {*self.video_files, *self.frame_folders}
+
+    def note(self, what: str, names: Iterable[str]) -> None:
+        if names := list(names):
+            self.notes.append(f"{what}: {examples(names)}.")
 
     def folders(self, inside: str = "") -> list[str]:
         """Those directly under the root or under one of its folders, empty ones included."""
-        if self._is_walked:
-            return (self.root / inside if inside else self.root).folders()
-        prefix = f"{inside}/" if inside else ""
-        below = (path.removeprefix(prefix) for path in self.entries if path.startswith(prefix))
-        return sorted({path.partition("/")[0] for path in below if "/" in path})
+        if self.is_store:
+            prefix = f"{inside}/" if inside else ""
+            below = (path.removeprefix(prefix) for path in self.entries if path.startswith(prefix))
+            return sorted({path.partition("/")[0] for path in below if "/" in path})
+        if inside in self.closed:
+            raise InputError(f"{self.root / inside}: {self.closed[inside]}")
+        names = (self.root / inside if inside else self.root).folders()
+        return [name for name in names if not is_clutter(name)]
 
-    def resolve(self, listed: str) -> str:
-        """The id that a list entry stands for, whether or not there is such a file."""
-        if listed in self.entries:
-            return listed
-        path = listed.replace("\\", "/")
-        for prefix in self._prefixes:
-            path = path.removeprefix(prefix)
-        normal = posixpath.normpath(path)
-        if _OUTSIDE.match(path) or _OUTSIDE.match(normal):
-            raise InputError(f"The list entry {listed!r} leads outside data.videos ({self.root}).")
-        if normal in self.entries:
-            return normal
-        return self._by_composed_name.get(unicodedata.normalize("NFC", normal), normal)
+    def identify(self, ids: Iterable[str]) -> tuple[dict[str, VideoFile], dict[str, str]]:
+        """The videos that can be read, and the reason for each that is there but cannot."""
+        ids = list(dict.fromkeys(ids))
+        plain = [entry for video in ids if (entry := self.entries.get(video))]
+        folders = {
+            video: [self.entries[path] for path in sorted(self.frame_folders[video], key=_numbers)]
+            for video in self.frame_folders.keys() & ids
+        }
+        digests = iter(self._digests(plain + [e for frames in folders.values() for e in frames]))
+        found = {}
+        unreadable = {video: self.closed[video] for video in self.closed.keys() & ids}
+        for (video, size, modified_ns, _), digest in zip(plain, digests, strict=False):
+            if isinstance(digest, str):
+                found[video] = VideoFile(video, digest, size, modified_ns)
+            else:
+                unreadable[video] = _unreadable(digest)
+        for video, frames in folders.items():
+            each = [next(digests) for _ in frames]
+            if errors := [digest for digest in each if isinstance(digest, OSError)]:
+                unreadable[video] = _unreadable(errors[0])
+                continue
+            size, modified_ns = sum(e.size for e in frames), max(e.modified_ns for e in frames)
+            found[video] = VideoFile(video, folder_digest(map(str, each)), size, modified_ns)
+        return dict(sorted(found.items())) if folders else found, dict(sorted(unreadable.items()))
 
-    @cached_property
-    def _by_composed_name(self) -> dict[str, str]:
-        """macOS stores "é" as two characters, where a list has one."""
-        return {unicodedata.normalize("NFC", p): p for p in self.entries if not p.isascii()}
+    def _digests(self, entries: list[Entry]) -> list[str | OSError]:
+        if self.is_store or not isinstance(self.root, LocalLocation):
+            return [entry.version for entry in entries]
+
+        def digest(entry: Entry) -> str:
+            return file_digest(f"{self.root}/{entry.path}", entry.size)
+
+        return read_each(entries, digest, self._cache / "digests.parquet", self.entries)
+
+    def durations(self, ids: Iterable[str]) -> dict[str, float]:
+        """The seconds that each video file lasts, where that can be read."""
+
+        def duration(entry: Entry) -> str:
+            from twostream.video.decode import probe
+
+            with suppress(VideoError), (self.root / entry.path).local_copy() as path:
+                info = probe(path, FrameConfig())
+                return str(info.estimated_frames / info.fps)
+            return ""
+
+        entries = [self.entries[video] for video in sorted(self.entries.keys() & ids)]
+        if self.is_store or not entries:
+            return {}
+        found = read_each(entries, duration, self._cache / "durations.parquet", self.entries)
+        return {
+            entry.path: float(seconds)
+            for entry, seconds in zip(entries, found, strict=True)
+            if isinstance(seconds, str) and seconds
+        }
+
+
+def _unreadable(error: OSError) -> str:
+    return f"It cannot be read ({error.strerror})."
+
+
+def _numbers(path: str) -> tuple[list[int], str]:
+    return list(map(int, re.findall(r"\d+", path.rpartition("/")[2]))), path

@@ -2,7 +2,7 @@
 
 import re
 
-from twostream.datasets.listing import PART_NAMES
+from twostream.datasets.listing import SUBSET_NAMES
 
 _UCF = re.compile(r"v_.+_(g(\d{1,9}))_c\d+\.\w+")  # v_Biking_g08_c02.avi
 _UCF11 = re.compile(r"(v_.+?_(\d\d))_\d\d\.\w+")  # v_biking_08_02.mpg
@@ -14,12 +14,12 @@ def inferred_group(path: str, label: str) -> str:
 
     The class's folder stands for the class, so that a list with numbered labels gives the same.
     """
-    if "v_" not in path and "m_np" not in path:  # most names, told apart without a pattern
+    if "v_" not in path and "m_np" not in path:  # This spares most names the patterns.
         return path
     *folders, name = path.split("/")
     if found := _UCF.fullmatch(name) or _UCF11.fullmatch(name) or _HMDB.fullmatch(name):
-        # Or a recording with clips under both train/ and test/ would pass for two.
-        folder = "/".join(each for each in folders if each.lower() not in PART_NAMES)
+        # A recording with clips under both train/ and test/ is still one recording.
+        folder = "/".join(each for each in folders if each.lower() not in SUBSET_NAMES)
         return f"{folder.removesuffix(f'/{found[1]}') or label}/{found[1]}"
     return path
 

@@ -1,107 +1,191 @@
 """Recognising what `data.splits` holds, and reading it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from unicodedata import normalize
 
-from twostream.datasets.files import VideoFiles, has_video_extension, is_clutter, not_found
-from twostream.datasets.listing import PART_NAMES, Listing, Part, Row
+from twostream.datasets.config import DataConfig
+from twostream.datasets.files import VideoFiles, extension, is_clutter, not_found
+from twostream.datasets.kinetics import kinetics_rows
+from twostream.datasets.labels import one_row_each
+from twostream.datasets.listing import Listing, Row, subsets_named
+from twostream.datasets.matching import Matcher
 from twostream.datasets.official import HMDB51_LIST, UCF101_LIST, read_hmdb51, read_ucf101
+from twostream.datasets.plain_lists import read_plain_list
+from twostream.datasets.sample import Subset
+from twostream.datasets.table import read_json
 from twostream.datasets.tables import find_table, read_table
-from twostream.datasets.text import ListFile
+from twostream.datasets.text import MAX_LIST_BYTES, ListFile
 from twostream.errors import InputError
 from twostream.storage import Location, locate
 
-_LIST_EXTENSIONS = (".txt", ".csv", ".tsv", ".list", ".lst")
+_TEXT, _JSON = ("txt", "csv", "tsv", "list", "lst"), ("json", "jsonl")
 _SPLIT_NUMBER = re.compile(r"split_?([0-9]{1,2})", re.IGNORECASE)
+_VIDEOS_MEASURED = 5
 
 
-def read_lists(uri: str, split: int, files: VideoFiles) -> Listing:
-    location = locate(uri)
+def read_lists(uri: str, config: DataConfig, files: VideoFiles) -> Listing:
+    location, matcher = locate(uri), Matcher(files)
     if location.is_file():
-        return _only_split(_read_list(location, files, None), split)
-    if not location.is_folder():
+        lists = {location.name: location}
+    elif location.is_folder():
+        paths = files.entries if location == files.root and not files.is_store else None
+        lists = {
+            name: location / path for name, path in _lists_among(paths or _walk(location)).items()
+        }
+    else:
         raise not_found("data.splits", location)
-    lists = _lists_in(location)
-    if any(map(UCF101_LIST.fullmatch, lists)):
-        return read_ucf101(lists, split)
-    if any(map(HMDB51_LIST.fullmatch, lists)):
-        return read_hmdb51(lists, split)
+
+    is_folder = location not in lists.values()
+    has_one_split = False
+    if is_folder and any(map(UCF101_LIST.fullmatch, lists)):
+        listings = {location / "trainlist": read_ucf101(lists, config.split)}
+    elif is_folder and any(map(HMDB51_LIST.fullmatch, lists)):
+        listings = {location / "a list": read_hmdb51(lists, config.split)}
+    else:
+        chosen = _choose(lists, config.split, files) if is_folder else {location.name: None}
+        has_one_split = not any(_SPLIT_NUMBER.search(n) and s for n, s in chosen.items())
+        listings = {
+            lists[name]: _read_list(lists[name], subset, config.multi_label, files, matcher)
+            for name, subset in chosen.items()
+        }
+    rows = _labelled(matcher.match((file, each.rows) for file, each in listings.items()), files)
+    if has_one_split and config.split != 1 and any(row.subset == "test" for row in rows):
+        raise InputError(f"data.split is {config.split}, but data.splits holds only one split.")
+    rows = one_row_each(rows, config.multi_label)
+    _refuse_other_units(rows, files)
+    listed = {row.path for row in rows}
+    files.note("Videos that the lists give no label, which are left out", files.videos - listed)
+    files.note("Folders that cannot be read", files.closed.keys() - listed)
+    files.videos.update(listed.intersection(files.unknown))
+    return next(iter(listings.values()))._replace(rows=rows)
+
+
+def has_own_lists(files: VideoFiles) -> bool:
+    """Whether the root has a `train` list or a `metadata` file, as published datasets often do."""
+    names = [] if files.is_store else list(_lists_among(files.entries, strict=False))
+    return "train" in _subsets_of(names).values() or any(n.startswith("metadata.") for n in names)
+
+
+def _walk(folder: Location) -> list[str]:
+    return [entry.path for entry in folder.scan(lambda path, error: None)]
+
+
+def _lists_among(paths: Iterable[str], strict: bool = True) -> dict[str, str]:
+    """The paths of the lists nearest the top, since archives unpack into a folder of their own.
+
+    They go by their names, or by `train/metadata.csv` if each lies in its subset's folder.
+    """
+    usable = sorted(
+        path
+        for path in paths
+        if extension(path) in _TEXT + _JSON
+        and not is_clutter(path)
+        and "readme" not in path.lower()
+    )
+    levels = [
+        [path for path in usable if path.count("/") == depth and extension(path) in kind]
+        for kind in (_TEXT, _JSON)
+        for depth in sorted({path.count("/") for path in usable if extension(path) in kind})
+    ]
+    if not levels:
+        return {}
+    nearest = levels[0]
+    if len(nearest) == 1 or not _subsets_of(nearest):
+        # A lone text file may lie beside or above the real lists.
+        beside = (each for each in levels if {"train"} < set(_subsets_of(each).values()))
+        nearest = next(beside, nearest) if "train" not in _subsets_of(nearest).values() else nearest
+    folders = sorted({path.rpartition("/")[0].rpartition("/")[2] for path in nearest})
+    if len(folders) == 1 and not (subsets_named(folders) and "/metadata." in nearest[0]):
+        return {path.rpartition("/")[2]: path for path in nearest}
+    if strict and subsets_named(folders).keys() != set(folders):
+        raise InputError(
+            f"data.splits has lists in both {folders[0]!r} and {folders[1]!r}; name one folder."
+        )
+    return {"/".join(path.split("/")[-2:]): path for path in nearest}
+
+
+def _subsets_of(names: Iterable[str]) -> dict[str, Subset]:
+    return subsets_named(names, other_words=True)
+
+
+def _choose(
+    lists: Mapping[str, Location], split: int, files: VideoFiles
+) -> dict[str, Subset | None]:
+    """The names of the lists to read, each with its subset if its name gives one."""
+    named = _subsets_of(lists)
     # MMAction2 writes each list twice, once for videos and once for folders of frames.
-    named = {
-        name: list_ for name, list_ in lists.items() if _part(name) and "rawframes" not in name
-    }
+    named = {name: subset for name, subset in named.items() if "rawframes" not in name} or named
     if not named and len(lists) == 1:
-        return _only_split(_read_list(next(iter(lists.values())), files, None), split)
+        return dict.fromkeys(lists)
     if not named:
         raise InputError(
-            f"data.splits ({location}) holds no official lists and no files named for train, val "
-            "or test; to use one list, name the file itself."
+            "data.splits holds no official lists and no files named for train, val or test; "
+            "to use one list, name the file itself."
         )
+    files.note("Files in data.splits that are not read", lists.keys() - named.keys())
     numbers = {name: int(found[1]) for name in named if (found := _SPLIT_NUMBER.search(name))}
-    if not numbers:
-        return _only_split(_read_parts(named, files), split)
-    if split not in numbers.values():
+    if numbers and split not in numbers.values():
         raise InputError(f"data.split is {split}, but data.splits holds no list for that split.")
-    return _read_parts({n: named[n] for n in named if numbers.get(n, split) == split}, files)
+    names: dict[Subset, str] = {}
+    for name, subset in named.items():
+        if numbers.get(name, split) == split and (other := names.setdefault(subset, name)) != name:
+            raise InputError(f"data.splits holds two {subset} lists, {other} and {name}.")
+    return {name: subset for subset, name in names.items()}
 
 
-def _lists_in(folder: Location) -> dict[str, Location]:
-    """The lists nearest the top, by name, since archives unpack into a folder of their own."""
-    paths = sorted(
-        entry.path
-        for entry in folder.walk()
-        if entry.path.lower().endswith(_LIST_EXTENSIONS)
-        and not is_clutter(entry.path)
-        and "readme" not in entry.path.lower()
-    )
-    depth = min((path.count("/") for path in paths), default=0)
-    lists = [folder / path for path in paths if path.count("/") == depth]
-    if len(parents := sorted({list_.parent.name for list_ in lists})) > 1:
-        raise InputError(
-            f"data.splits has lists in both {parents[0]!r} and {parents[1]!r}; name one folder."
-        )
-    return {list_.name: list_ for list_ in lists}
-
-
-def _part(name: str) -> Part | None:
-    words = re.findall(r"[a-z]+", name.lower().replace("list", " "))
-    parts = {PART_NAMES[word] for word in words if word in PART_NAMES}
-    return parts.pop() if len(parts) == 1 else None
-
-
-def _only_split(listing: Listing, split: int) -> Listing:
-    if split != 1 and any(row.part == "test" for row in listing.rows):
-        raise InputError(f"data.split is {split}, but data.splits holds only one split.")
-    return listing
-
-
-def _read_parts(lists: Mapping[str, Location], files: VideoFiles) -> Listing:
-    names: dict[Part | None, str] = {}
-    for name in lists:
-        if (other := names.setdefault(_part(name), name)) != name:
-            raise InputError(f"data.splits holds two {_part(name)} lists, {other} and {name}.")
-    listings = [_read_list(lists[name], files, part) for part, name in names.items()]
-    return Listing(listings[0].layout, [row for listing in listings for row in listing.rows])
-
-
-def _read_list(location: Location, files: VideoFiles, part: Part | None) -> Listing:
-    file = ListFile.read(location)
-    table = find_table(file)
-    listing = read_table(table, files, part) if table else _read_path_label(file, part or "train")
+def _read_list(
+    location: Location,
+    subset: Subset | None,
+    multi_label: bool | None,
+    files: VideoFiles,
+    matcher: Matcher,
+) -> Listing:
+    is_json = extension(location.name) in _JSON
+    file = ListFile.read(location, MAX_LIST_BYTES) if is_json else ListFile.read(location)
+    if table := read_json(file) if is_json else find_table(file, matcher):
+        listing = read_table(table, subset, multi_label, files, matcher)
+    else:
+        listing = read_plain_list(file, subset or "train", multi_label, files, matcher)
     if not listing.rows:
         raise InputError(f"{file.name} lists no videos.")
+    if listing.layout == "Kinetics":
+        return listing._replace(rows=kinetics_rows(listing.rows, files))
     return listing
 
 
-def _read_path_label(file: ListFile, part: Part) -> Listing:
-    """The label is a line's last word, so that the path may hold spaces."""
-    form = "a video's path, a space and one label (or, in a CSV, a header such as 'path,label')"
-    rows: list[Row] = []
-    for number, path, label in file.pairs(form):
-        if not rows and (path.lower(), label.lower()) == ("path", "label"):
-            continue
-        path = path.strip('"')
-        if not has_video_extension(path):
-            raise file.unexpected(number, form)
-        rows.append(Row(path, label.strip('"'), part))
-    return Listing("path-label lists", rows)
+def _labelled(rows: list[Row], files: VideoFiles) -> list[Row]:
+    """Rows without labels take them from class folders. Failing that, test rows are left out."""
+    if not (bare := [row for row in rows if not row.labels]):
+        return rows
+    rows = [row for row in rows if row.labels]
+    classes = {label for row in rows for label in row.labels}
+    for subset in ("train", "validation", "test"):
+        own = [row for row in bare if row.subset == subset]
+        folders = [normalize("NFC", ["", *row.path.split("/")][-2]) for row in own]
+        if subset == "train" and all(folders) and not subsets_named(set(folders)):
+            classes.update(folders)
+        if classes.issuperset(folders):
+            files.note(f"Classes of the {subset} list, taken from its paths' folders", set(folders))
+            rows += (row._replace(labels=(name,)) for row, name in zip(own, folders, strict=True))
+        elif subset == "test":
+            files.notes.append("The test list has no labels, so it is skipped.")
+        else:
+            raise InputError(f"The {subset} list gives {own[0].path!r} no label.")
+    return rows
+
+
+def _refuse_other_units(rows: list[Row], files: VideoFiles) -> None:
+    """Whole numbers may count frames or milliseconds; if so, spans end far beyond their videos."""
+    ends = {row.path: row.end for row in rows if row.end}
+    if not ends or any(row.start % 1 or (row.end or 0) % 1 for row in rows):
+        return
+    latest = sorted(filter(files.__contains__, ends), key=ends.__getitem__)[-_VIDEOS_MEASURED:]
+    durations = files.durations(latest)
+    if durations and all(ends[video] > 2 * seconds + 1 for video, seconds in durations.items()):
+        video, seconds = min(durations.items())
+        raise InputError(
+            f"A span of {video!r} ends at {ends[video]:g}, but the video lasts {seconds:.3g} "
+            "seconds. Give starts and ends in seconds, not in frames or milliseconds; if the files "
+            "are already trimmed, remove those columns."
+        )

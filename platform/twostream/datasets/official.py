@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from twostream.datasets.files import has_video_extension
-from twostream.datasets.listing import Listing, Part, Row
+from twostream.datasets.listing import Listing, Row
+from twostream.datasets.sample import Subset
 from twostream.datasets.text import ListFile
 from twostream.errors import InputError
 from twostream.storage import Location
@@ -13,7 +14,7 @@ UCF101_LIST = re.compile(r"trainlist(?P<split>[0-9]{2})\.txt", re.IGNORECASE)
 HMDB51_LIST = re.compile(r"(?P<label>.+)_test_split(?P<split>[0-9]{1,2})\.txt")
 
 _UCF101_LINE = re.compile(r"((?P<label>[^/\\]+)[/\\].*?)(\s+(?P<number>[0-9]{1,9}))?")
-_HMDB51_PARTS: dict[str, Part | None] = {"0": None, "1": "train", "2": "test"}
+_HMDB51_SUBSETS: dict[str, Subset | None] = {"0": None, "1": "train", "2": "test"}
 
 
 def read_ucf101(lists: Mapping[str, Location], split: int) -> Listing:
@@ -21,12 +22,12 @@ def read_ucf101(lists: Mapping[str, Location], split: int) -> Listing:
     by_name = {name.lower(): location for name, location in lists.items()}
     numbers = _class_numbers(by_name["classind.txt"]) if "classind.txt" in by_name else {}
     rows: list[Row] = []
-    parts: tuple[Part, ...] = ("train", "test")
-    for part in parts:
-        name = f"{part}list{split:02d}.txt"
+    subsets: tuple[Subset, ...] = ("train", "test")
+    for subset in subsets:
+        name = f"{subset}list{split:02d}.txt"
         if name not in by_name:
             raise InputError(f"data.split is {split}, but data.splits holds no {name}.")
-        rows += _ucf101_rows(ListFile.read(by_name[name]), part, numbers)
+        rows += _ucf101_rows(ListFile.read(by_name[name]), subset, numbers)
     return Listing("UCF101", rows, sorted(numbers, key=numbers.__getitem__))
 
 
@@ -41,7 +42,7 @@ def _class_numbers(location: Location) -> dict[str, int]:
     return numbers
 
 
-def _ucf101_rows(file: ListFile, part: Part, numbers: Mapping[str, int]) -> Iterator[Row]:
+def _ucf101_rows(file: ListFile, subset: Subset, numbers: Mapping[str, int]) -> Iterator[Row]:
     for line_number, line in file.filled_lines():
         found = _UCF101_LINE.fullmatch(line.removeprefix("./"))
         if found is None or not has_video_extension(found[1]):
@@ -54,7 +55,7 @@ def _ucf101_rows(file: ListFile, part: Part, numbers: Mapping[str, int]) -> Iter
                 line_number,
                 f"the label is {number}, but {label} is {numbers[label]} in classInd.txt",
             )
-        yield Row(found[1], label, part)
+        yield Row(found[1], (label,), subset)
 
 
 def read_hmdb51(lists: Mapping[str, Location], split: int) -> Listing:
@@ -68,8 +69,8 @@ def read_hmdb51(lists: Mapping[str, Location], split: int) -> Listing:
         file = ListFile.read(lists[name])
         form = "a video's name and 0, 1 or 2"
         for number, video, mark in file.pairs(form):
-            if mark not in _HMDB51_PARTS or not has_video_extension(video):
+            if mark not in _HMDB51_SUBSETS or not has_video_extension(video):
                 raise file.unexpected(number, form)
-            if part := _HMDB51_PARTS[mark]:
-                rows.append(Row(f"{label}/{video}", label, part))
+            if subset := _HMDB51_SUBSETS[mark]:
+                rows.append(Row(f"{label}/{video}", (label,), subset))
     return Listing("HMDB51", rows, sorted(labels))

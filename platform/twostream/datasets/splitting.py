@@ -2,10 +2,98 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from hashlib import blake2b
 
+from twostream.datasets.digests import EMPTY
+from twostream.datasets.listing import SUBSETS
+from twostream.datasets.sample import Sample, Subset
+
 Group = tuple[str, tuple[int, ...]]  # its name, and the classes of its videos
+Split = dict[Subset, list[Sample]]
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """Carves the subsets that a layout does not name out of its training samples."""
+
+    listed: Split
+    shares: dict[Subset, float]  # of the subsets to carve, in the order in which they are drawn
+    number: int  # data.split
+
+    @cached_property
+    def joined(self) -> dict[str, str]:
+        """A common name for the training groups that share a file's bytes."""
+        pool = self.listed["train"]
+        if not self.shares or len({sample.content for sample in pool}) == len(pool):
+            return {}
+        parents: dict[str, str] = {}
+
+        def root(group: str) -> str:
+            while group in parents:
+                group = parents[group]
+            return group
+
+        first_group: dict[str, str] = {}
+        for sample in pool:
+            other = first_group.setdefault(sample.content, sample.group)
+            if other != sample.group and sample.content != EMPTY:
+                low, high = sorted((root(other), root(sample.group)))
+                if low != high:
+                    parents[high] = low
+        return {group: root(group) for group in parents}
+
+    def split(
+        self, seed: int, earlier: Sequence[Subset | None] = (), filled: Iterable[Subset] = SUBSETS
+    ) -> Split:
+        """`earlier` has the subset, if any, that each training sample was given before.
+
+        Its group stays there. Groups that were trained on are only drawn into a subset that was
+        not `filled` then, because a list named it.
+        """
+        pool = self.listed["train"]
+        names = [self.joined.get(sample.group, sample.group) for sample in pool]
+        kept = self._kept(names, earlier)
+        places = dict(kept)
+        if set(self.shares) - set(filled) or not all(map(kept.__contains__, names)):
+            labelled = ((n, c) for n, s in zip(names, pool, strict=True) for c in s.labels)
+            groups = shuffled_groups(labelled, f"{seed}/{self.number}")
+            for subset, share in self.shares.items():
+                settled = {
+                    group: place == subset
+                    for group, place in kept.items()
+                    if place != "train" or subset in filled
+                }
+                # Each subset draws from its own end, so a growing share leaves the other alone.
+                held = hold_out(groups[::-1], share, settled)
+                groups = [group for group in reversed(groups) if group[0] not in held]
+                places |= dict.fromkeys(held, subset)
+        split = {subset: [] if subset == "train" else [*self.listed[subset]] for subset in SUBSETS}
+        for sample, name in zip(pool, names, strict=True):
+            split[places.get(name, "train")].append(sample)
+        return split
+
+    def _kept(self, names: list[str], earlier: Sequence[Subset | None]) -> dict[str, Subset]:
+        """The groups whose subset is already decided."""
+        kept: dict[str, Subset] = {}
+        torn = set()
+        for name, subset in zip(names, earlier, strict=False):
+            if (subset == "train" or subset in self.shares) and (
+                kept.setdefault(name, subset) != subset
+            ):
+                # What a model has learnt from or was chosen on must not become a test video.
+                kept[name] = min(kept[name], subset, key=SUBSETS.index)
+                torn.add(name)
+        if torn and 2 * sum(name in torn for name in names) > len(names):
+            # The videos were grouped anew, and keeping these would leave nothing to test on.
+            kept = {name: subset for name, subset in kept.items() if name not in torn}
+        if validation := self.listed["validation"]:
+            groups, contents = {s.group for s in validation}, {s.content for s in validation}
+            for name, sample in zip(names, self.listed["train"], strict=True):
+                if sample.group in groups or sample.content in contents:
+                    kept[name] = "train"
+        return kept
 
 
 def shuffled_groups(videos: Iterable[tuple[str, int]], salt: str) -> list[Group]:

@@ -34,16 +34,19 @@ def generate_squares(config: SquaresConfig, root: Location) -> None:
     if table.is_file():
         return
 
-    def write_clip(name: str, part: str, number: int) -> str:
-        video = f"{name}/{part}_{number:04d}.mp4"
+    def write_clip(name: str, subset: str, number: int) -> str:
+        video = f"{name}/{subset}_{number:04d}.mp4"
         random = np.random.default_rng([config.seed, *video.encode()])
         with (root / video).writing() as path:
             write_video(path, draw_clip(name, config.equal_luma, random), FPS, lossless=True)
-        return f"{video},{name},{part}\n"
+        return f"{video},{name},{subset}\n"
 
     counts = {"train": config.train_clips, "test": config.test_clips}
     clips = [
-        (name, part, n) for name in _DIRECTIONS for part in counts for n in range(counts[part])
+        (name, subset, n)
+        for name in _DIRECTIONS
+        for subset in counts
+        for n in range(counts[subset])
     ]
     with ThreadPoolExecutor(_WRITERS) as pool:
         rows = "".join(pool.map(lambda clip: write_clip(*clip), clips))

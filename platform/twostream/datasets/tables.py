@@ -1,151 +1,147 @@
-"""CSV files with a header, as programs and spreadsheets save them: ours and Kinetics'."""
+"""Lists with columns: recognising one, with or without a header, and reading its rows."""
 
-import csv
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from difflib import get_close_matches
+from dataclasses import replace
+from functools import cache, partial
 from itertools import islice
 
-from twostream.datasets.files import VideoFiles, stem
-from twostream.datasets.listing import PART_NAMES, Listing, Part, Row
+from twostream.datasets.columns import find_columns, first_cells, means, squashed, subset_columns
+from twostream.datasets.files import VideoFiles, has_video_extension
+from twostream.datasets.listing import Listing, Row, subsets_named
+from twostream.datasets.matching import Matcher
+from twostream.datasets.sample import Subset
+from twostream.datasets.spans import SpanColumns
+from twostream.datasets.table import Table, cells_of, read_csv
 from twostream.datasets.text import ListFile
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES = 30
-_COLUMNS = ("path", "label", "split", "group", "youtube_id", "time_start", "time_end")
-_SYNONYMS = {
-    **dict.fromkeys(("video", "file", "filename", "file_name", "video_path", "file_path"), "path"),
-    **dict.fromkeys(("class", "class_name"), "label"),
-    **dict.fromkeys(("set", "subset", "partition"), "split"),
-}
 
 
-@dataclass(frozen=True)
-class Table:
-    file: ListFile
-    header_line: int
-    delimiter: str
-    header: list[str]
-
-    def records(self, *required: str) -> Iterator[tuple[int, dict[str, str]]]:
-        """Each row's line number and its cells by column; the required ones are never empty."""
-        self._check_header(required)
-        width = len(self.header)
-        for number, cells in self._rows():
-            if any(cells[width:]):
-                raise self.file.error(
-                    number,
-                    f"more cells than the header's {width}; quote any that holds a separator",
-                )
-            record = dict(zip(self.header, cells, strict=False))
-            if record.get("label", "").lower() == "label" and _names(cells) == self.header:
-                continue  # the header again, where two files were joined
-            for column in required:
-                if not record.get(column):
-                    raise self.file.error(number, f"the {column} is empty")
-            yield number, record
-
-    def part(self, number: int, record: dict[str, str], default: Part | None) -> Part:
-        """A row's part. The `default` comes from the file's name."""
-        name = record.get("split", "")
-        if not name and (default or "split" not in self.header):
-            return default or "train"
-        part = PART_NAMES.get(name.lower())
-        if part is None:
-            raise self.file.error(number, f"the split is {name!r}, not train, validation or test")
-        return part
-
-    def _check_header(self, required: tuple[str, ...]) -> None:
-        others = [name for name in self.header if name not in _COLUMNS]
-        for column in _COLUMNS:
-            cause = None
-            if self.header.count(column) > 1:
-                cause = f"the header has two {column!r} columns"
-            elif column in self.header:
-                continue
-            elif close := get_close_matches(column, others, n=1, cutoff=0.75):
-                cause = f"rename the column {close[0]!r} to {column!r}, or to something unlike it"
-            elif column in required:
-                cause = f"the header has no {column!r} column"
-            if cause:
-                raise self.file.error(self.header_line, cause)
-
-    def _rows(self) -> Iterator[tuple[int, list[str]]]:
-        lines = islice(self.file.lines, self.header_line, None)
-        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
-        number = self.header_line + 1
-        try:
-            for row in reader:
-                cells = [cell.strip() for cell in row]
-                if self.header_line + reader.line_num > number and self._swallows_rows(cells):
-                    raise self.file.error(number, "a quotation mark is not closed on its line")
-                if any(cells):
-                    yield number, cells
-                number = self.header_line + reader.line_num + 1
-        except csv.Error as error:
-            raise self.file.error(number, f"not valid CSV ({error})") from None
-
-    def _swallows_rows(self, cells: list[str]) -> bool:
-        """A note may run over several lines, but a line with every column is a row."""
-        return any(
-            (name in _COLUMNS and "\n" in cell)
-            or any(
-                line.count(self.delimiter) >= len(self.header) - 1 for line in cell.split("\n")[1:]
-            )
-            for name, cell in zip(self.header, cells, strict=False)
-        )
-
-
-def find_table(file: ListFile) -> Table | None:
-    """The table under the first line that reads as a header, whatever stands above it."""
+def find_table(file: ListFile, matcher: Matcher) -> Table | None:
+    """The table under the line that best reads as a header, whatever stands above it."""
+    headers = []
     for number, line in enumerate(file.lines[:_HEADER_WITHIN_LINES], 1):
-        for delimiter in _DELIMITERS:
-            header = _names(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
-            if len(header) > 1 and {"path", "youtube_id"} & set(header):
-                return Table(file, number, delimiter, header)
-    return None
+        for delimiter in f"{_DELIMITERS} ":
+            cells = cells_of(line, delimiter)
+            has_label = any(means("label", cell) for cell in cells)
+            if (
+                (len(cells) > 2 and has_label if delimiter == " " else len(cells) > 1)
+                and any(means("path", cell) for cell in cells)
+                and not any(map(has_video_extension, cells))
+            ):
+                headers.append((delimiter == " ", not has_label, number, delimiter, cells))
+    if headers:
+        *_, number, delimiter, cells = min(headers)
+        return read_csv(file, delimiter, cells, number)
+    return _headerless(file, matcher)
 
 
-def read_table(table: Table, files: VideoFiles, default: Part | None) -> Listing:
-    if "path" not in table.header:
-        return Listing("Kinetics", list(_kinetics_rows(table, files, default)))
-    rows = [
-        Row(
-            record["path"],
-            record["label"],
-            table.part(number, record, default),
-            record.get("group", ""),
-        )
-        for number, record in table.records("path", "label")
-    ]
-    return Listing("CSV", rows)
+def _headerless(file: ListFile, matcher: Matcher) -> Table | None:
+    """One column names videos, one may name subsets, and the one that is left has the labels."""
 
+    def is_video(cell: str) -> bool:
+        return has_video_extension(cell) or matcher.knows(cell)
 
-def _kinetics_rows(table: Table, files: VideoFiles, default: Part | None) -> Iterator[Row]:
-    """Downloaders name a clip `ID_000010_000020` or `ID`, and put it in folders of their own."""
-    by_stem = {stem(path): path for path in reversed(files.videos)}
-    for number, record in table.records("label", "youtube_id", "time_start", "time_end"):
-        source, label = record["youtube_id"], record["label"]
-        name = source
-        for column in ("time_start", "time_end"):
-            seconds = _whole_seconds(record[column])
-            if seconds is None:
-                raise table.file.error(number, f"{column} is {record[column]!r}, not whole seconds")
-            name += f"_{seconds:06d}"
-        path = by_stem.get(name) or by_stem.get(source) or f"{name}.mp4"
-        yield Row(path, label, table.part(number, record, default), f"{label}/{source}")
-
-
-def _whole_seconds(cell: str) -> int | None:
-    """Takes "10", "10.0" and "1.0E+01", but not "1.000", which may mean a thousand."""
-    if not re.fullmatch(r"\d{1,9}([.,]\d{1,2})?|\d([.,]\d+)?[eE]\+?0?\d", cell):
+    lines = [line for _, line in islice(file.filled_lines(), _HEADER_WITHIN_LINES)]
+    for delimiter in _DELIMITERS:
+        top = [cells_of(line, delimiter) for line in lines]
+        if all(delimiter in line for line in lines) and any(any(map(is_video, c)) for c in top):
+            break
+    else:
         return None
-    seconds = float(cell.replace(",", "."))
-    return int(seconds) if seconds.is_integer() else None
+    header = [""] * max(map(len, top))
+    table = read_csv(file, delimiter, header, 0)
+    filled = [at for at in range(len(header)) if any(cells[at] for _, cells in table.rows)]
+    path = max(filled, key=lambda at: len(set(filter(is_video, first_cells(table, at)))))
+    header[path] = "path"
+    first = table.rows[0][1]
+    others = [at for at in filled if at != path]
+    if not is_video(first[path]) and not any(
+        cells[at] == first[at] for _, cells in table.rows[1:] for at in others
+    ):  # The first row is a header, in words that are not known here.
+        table = replace(table, rows=table.rows[1:])
+    for at in subset_columns(table, others)[: len(others) > 1]:
+        header[at] = "split"
+        others.remove(at)
+    if len(others) > 1:
+        raise table.header_error(
+            f"there are {len(filled)} columns and no known header; "
+            "add one, such as 'path,label' or 'path,start,end,label'"
+        )
+    for at in others:
+        header[at] = "label"
+    return table
 
 
-def _names(cells: list[str]) -> list[str]:
-    """Header cells as column names. A synonym counts only where the column itself is absent."""
-    names = ["_".join(cell.strip("\ufeff#").lower().split()) for cell in cells]
-    return [name if _SYNONYMS.get(name, name) in names else _SYNONYMS[name] for name in names]
+def read_table(
+    table: Table,
+    subset: Subset | None,
+    multi_label: bool | None,
+    files: VideoFiles,
+    matcher: Matcher,
+) -> Listing:
+    """`subset` comes from the file's name. A row has no labels if its whole subset has none."""
+    columns = find_columns(table, matcher.knows)
+    if "path" not in columns:
+        raise table.header_error("there is no 'path' column")
+    spans = SpanColumns(table, columns.values())
+    files.note(f"Columns of {table.name} that are not read as spans", spans.unused)
+    is_kinetics = squashed(table.header[columns["path"]]) == "youtubeid" and bool(spans)
+    others = [
+        title for at, title in enumerate(table.header) if at not in columns.values() and title
+    ]
+    if "label" not in columns and others and subset != "test":
+        raise table.header_error("the header has no 'label' column")
+
+    def cells(role: str) -> list[str]:
+        at = columns.get(role)
+        column = [""] * len(table.rows) if at is None else [row[at] for _, row in table.rows]
+        if "\n" in "".join(column):
+            number = next(n for n, row in table.rows if "\n" in row[columns[role]])
+            raise table.error(number, "a quotation mark is not closed on its line")
+        return column
+
+    paths, labels = cells("path"), cells("label")
+    subsets = list(
+        _subsets(table, cells("split"), subset if "split" in columns else subset or "train")
+    )
+    has_test_labels = any(label for label, s in zip(labels, subsets, strict=True) if s == "test")
+    for (number, _), path, label, each in zip(table.rows, paths, labels, subsets, strict=True):
+        if not path:
+            raise table.error(number, "the path is empty")
+        if not label and "label" in columns and (each != "test" or has_test_labels):
+            raise table.error(number, "the label is empty")
+    named = cache(partial(labels_in, multi_label=multi_label, known=frozenset(labels)))
+    times = zip(*spans.read(), strict=True) if spans else ()
+    rows = list(map(Row, paths, map(named, labels), subsets, cells("group"), *times))
+    return Listing("Kinetics" if is_kinetics else "CSV" if table.delimiter else "JSON", rows)
+
+
+def _subsets(table: Table, cells: list[str], default: Subset | None) -> Iterator[Subset]:
+    named = subsets_named(set(cells))
+    for (number, _), cell in zip(table.rows, cells, strict=True):
+        if (subset := named.get(cell) if cell else default) is None:
+            raise table.error(number, f"the split is {cell!r}, not train, validation or test")
+        yield subset
+
+
+def labels_in(
+    cell: str, multi_label: bool | None, known: frozenset[str] = frozenset()
+) -> tuple[str, ...]:
+    """The labels of `a;b`, `a|b` and `['a', 'b']`.
+
+    Class names often hold commas, so `a, b` is two labels only if both are `known` on their own.
+    """
+    if multi_label is False or not cell:
+        return (cell,) if cell else ()
+    if re.fullmatch(r"""\[(['"].*['"]|[0-9, ]+)\]""", cell):
+        labels = [name.strip(" '\"") for name in re.split(r"""(?<=['"0-9]),""", cell[1:-1])]
+    else:
+        labels = [name.strip() for name in re.split("[;|]", cell)]
+    if len(labels) == 1:
+        by_commas = [name.strip() for name in labels[0].split(",")]
+        if multi_label or known.issuperset(by_commas):
+            labels = by_commas
+    return tuple(dict.fromkeys(filter(None, labels))) or (cell,)

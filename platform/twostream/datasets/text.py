@@ -1,9 +1,12 @@
 """A list file as lines of text, within the limits on its length."""
 
 import io
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from unicodedata import normalize
+
+from charset_normalizer import from_bytes
 
 from twostream.errors import InputError
 from twostream.storage import Location
@@ -11,6 +14,10 @@ from twostream.storage import Location
 MAX_LIST_BYTES = 512 * 2**20
 MAX_LIST_LINES = 5_000_000
 MAX_LINE_CHARACTERS = 10_000
+
+# What spreadsheets save. With more code pages, a list with one accent is taken for Chinese.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_MAX_CHAOS = 0.2
 
 
 @dataclass(frozen=True)
@@ -23,11 +30,7 @@ class ListFile:
         name = location.name
         if location.size() > MAX_LIST_BYTES:
             raise InputError(f"{name} is over the limit of {MAX_LIST_BYTES // 2**20} MiB a list.")
-        try:
-            text = location.read_bytes().decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise InputError(f"{name}, line {line}: not UTF-8 text; save it as UTF-8.") from None
+        text = _decoded(location)
         if max(text.count("\n"), text.count("\r")) > MAX_LIST_LINES:
             raise InputError(f"{name} is over the limit of {MAX_LIST_LINES:,} lines a list.")
         if not text or text.isspace():
@@ -58,3 +61,19 @@ class ListFile:
 
     def error(self, number: int, cause: str) -> InputError:
         return InputError(f"{self.name}, line {number}: {cause}.")
+
+
+def _decoded(location: Location) -> str:
+    """Valid UTF-8 is taken as it is, however odd its names look."""
+    matches = from_bytes(
+        location.read_bytes(),
+        cp_isolation=_ENCODINGS,
+        threshold=math.inf,
+        preemptive_behaviour=False,
+    )
+    for match in sorted(matches, key=lambda match: match.encoding != "utf_8"):
+        if (match.encoding == "utf_8" or match.bom or match.chaos < _MAX_CHAOS) and (
+            "\0" not in (text := str(match))
+        ):
+            return text
+    raise InputError(f"{location.name} is not text in a known encoding; save it as UTF-8 CSV.")

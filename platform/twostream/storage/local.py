@@ -1,10 +1,12 @@
 """Files on this machine."""
 
+import errno
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
+from stat import S_ISDIR, S_ISREG
 
 from twostream.storage.location import Entry, Location, naming_a_full_disk
 
@@ -27,8 +29,32 @@ class LocalLocation(Location):
         return sorted(child.name for child in self._path.iterdir() if child.is_dir())
 
     def walk(self) -> Iterator[Entry]:
-        if self.is_folder():
-            yield from _walk(self.uri, "", frozenset())
+        return self.scan(_raise_unless_gone)
+
+    def scan(self, on_error: Callable[[str, OSError], None]) -> Iterator[Entry]:
+        """Follows links, since datasets are often assembled from them, but not round a loop."""
+        folders = [("", frozenset[str]())] if self.is_folder() else []
+        while folders:
+            prefix, ancestors = folders.pop()
+            real = os.path.realpath(f"{self.uri}/{prefix}")
+            if real in ancestors:
+                continue
+            try:
+                with _children(real) as children:
+                    for child in children:
+                        path = prefix + child.name
+                        try:
+                            status = child.stat()
+                        except OSError as error:
+                            on_error(path, error)
+                            continue
+                        if S_ISREG(status.st_mode):
+                            version = f"{status.st_ino}-{status.st_ctime_ns}"
+                            yield Entry(path, status.st_size, status.st_mtime_ns, version)
+                        elif S_ISDIR(status.st_mode):
+                            folders.append((f"{path}/", ancestors | {real}))
+            except OSError as error:
+                on_error(prefix.rstrip("/"), error)
 
     def read_bytes(self) -> bytes:
         return self._path.read_bytes()
@@ -61,19 +87,21 @@ class LocalLocation(Location):
         self._path.unlink(missing_ok=True)
 
 
-def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[Entry]:
-    """Follows links, since datasets are often assembled from them, but not round a loop."""
-    real = os.path.realpath(folder)
-    if real in ancestors:
-        return
-    with os.scandir(folder) as children:
-        for child in children:
-            if child.is_dir():
-                yield from _walk(child.path, f"{prefix}{child.name}/", ancestors | {real})
-            elif child.is_file():
-                try:
-                    status = child.stat()
-                except FileNotFoundError:  # another process's partial file, since renamed
-                    continue
-                version = f"{status.st_ino}-{status.st_ctime_ns}"
-                yield Entry(prefix + child.name, status.st_size, status.st_mtime_ns, version)
+@contextmanager
+def _children(folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
+    """Listed through a descriptor, so that `stat` does not look up the whole path each time."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with os.scandir(descriptor) as children:
+            yield children
+    except OSError as error:
+        error.filename = folder
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def _raise_unless_gone(path: str, error: OSError) -> None:
+    """A broken link is no file, and neither is a partial file that its writer has renamed."""
+    if error.errno not in (errno.ENOENT, errno.ELOOP, errno.ENOTDIR):
+        raise error

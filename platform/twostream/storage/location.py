@@ -4,7 +4,7 @@ import errno
 import json
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,6 +74,10 @@ class Location(ABC):
     @abstractmethod
     def walk(self) -> Iterator[Entry]:
         """Every file below this folder, in no given order; nothing if it is missing."""
+
+    def scan(self, on_error: Callable[[str, OSError], None]) -> Iterator[Entry]:
+        """`walk`, which hands each broken link and unreadable folder to `on_error` and goes on."""
+        return self.walk()
 
     @abstractmethod
     def read_bytes(self) -> bytes: ...
