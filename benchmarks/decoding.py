@@ -117,6 +117,7 @@ def _record(clips: Sequence[Path], kind: PhoneFormat, path: Path) -> None:
     with av.open(f"file:{path}", "w") as container:
         options = _ENCODER_OPTIONS[kind.encoder] | {"g": str(_FPS), "sc_threshold": "0"}
         stream = container.add_stream(kind.encoder, _FPS, options)
+        assert isinstance(stream, av.VideoStream)
         stream.width, stream.height = kind.width, kind.height
         stream.bit_rate = kind.megabits * 10**6
         stream.set_display_rotation(kind.rotation)
@@ -132,6 +133,7 @@ def _record(clips: Sequence[Path], kind: PhoneFormat, path: Path) -> None:
         packets += stream.encode()
         for shift in range(0, _SECONDS * _FPS, _FPS):
             for packet in packets:
+                assert packet.pts is not None and packet.dts is not None
                 copy = av.Packet(bytes(packet))
                 copy.pts, copy.dts = packet.pts + shift, packet.dts + shift
                 copy.stream, copy.time_base = stream, Fraction(1, _FPS)

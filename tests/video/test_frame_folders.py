@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
+from twostream.storage.local import LocalLocation
 from twostream.video.config import FrameConfig
 from twostream.video.decode import (
     VideoError,
@@ -16,6 +17,7 @@ from twostream.video.decode import (
     read_frames,
     read_timed_frames,
 )
+from twostream.video.files import local_video
 from twostream.video.frame_folders import is_frame_file
 from video_files import difference, panning, texture
 
@@ -80,3 +82,27 @@ def test_folders_that_are_no_video(tmp_path):
     save(save(tmp_path, panning(2), "left{}.png"), panning(2), "right{}.png")
     with pytest.raises(VideoError, match=r"left1\.png and right1\.png have the same number"):
         probe(tmp_path, AS_IS)
+
+
+class Objects(LocalLocation):
+    """Like S3, it has files but no folders."""
+
+    def local_copy(self):
+        if not self.is_file():
+            raise FileNotFoundError(self.uri)
+        return super().local_copy()
+
+
+def test_a_local_folder_is_read_in_place(tmp_path):
+    with local_video(LocalLocation(str(tmp_path))) as path:
+        assert path == tmp_path
+
+
+def test_a_remote_folder_is_downloaded_for_as_long_as_it_is_read(tmp_path):
+    (tmp_path / "nested").mkdir()
+    save(save(tmp_path, panning(3)), panning(5), "nested/{}.png")
+    with local_video(Objects(str(tmp_path))) as path:
+        np.testing.assert_array_equal(list(read_frames(path, AS_IS)), panning(3))
+    assert not path.exists()
+    with pytest.raises(FileNotFoundError), local_video(Objects(str(tmp_path / "absent"))):
+        pass

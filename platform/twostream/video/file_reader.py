@@ -9,7 +9,7 @@ import av
 
 from twostream.video.config import FrameConfig
 from twostream.video.errors import VideoError
-from twostream.video.frame_index import MAX_REORDERING, FrameIndex, SeekError
+from twostream.video.frame_index import FrameIndex, SeekError
 from twostream.video.picture import Converter, Picture
 from twostream.video.source import Source, open_source
 from twostream.video.survey import survey
@@ -17,13 +17,14 @@ from twostream.video.timeline import Shown, Timeline
 
 MAX_DAMAGED_SHARE = 0.25
 _JUDGED_FRAMES = 1000  # A long video is judged by stretches of at least this many frames.
-_WORTH_SEEKING = MAX_REORDERING + 2  # frames; the packets of nearer ones may be read already
 
 
 class FileReader:
+    """Opens the file afresh for each reading, so it holds nothing that needs closing."""
+
     def __init__(self, path: Path, config: FrameConfig) -> None:
         self._path, self._survey = path, survey(path)
-        self._index = self._survey.index
+        self._index = self._survey.frame_index
         self._timeline = Timeline(self._survey.clock, config.fps)
         self.convert = Converter(self._survey.geometry, config.short_side)
         self.fps = config.fps or float(self._survey.clock.rate)
@@ -58,7 +59,7 @@ class FileReader:
             for position in positions:
                 if seek_by and shown and position > shown.positions.stop:
                     wanted = self._number_at(position, seek_by)
-                    if seek_by.frames_skipped(shown.number, wanted) > _WORTH_SEEKING:
+                    if seek_by.is_worth_seeking(source, shown.number, wanted):
                         upcoming = self._place(source, *seek_by.seek(source, wanted))
                 while shown and position not in shown.positions:
                     shown = next(upcoming, None)

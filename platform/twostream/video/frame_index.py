@@ -15,6 +15,7 @@ MAX_REORDERING = 16  # frames; the most that H.264 and HEVC allow
 
 # Other formats are searched by reading their packets, which is still far cheaper than decoding.
 _SEEKABLE_FORMATS = {"mov", "matroska", "avi", "mpegts", "flv"}
+_SEEK_COST_FRAMES = 6
 
 
 class SeekError(Exception):
@@ -41,10 +42,13 @@ class FrameIndex:
         number = bisect_left(self.stamps, stamp)
         return number if self.stamp(number) == stamp else None
 
-    def frames_skipped(self, current: int, wanted: int) -> int:
-        """How many frames after `current` need no decoding if we seek to frame `wanted`."""
+    def is_worth_seeking(self, source: Source, current: int, wanted: int) -> bool:
+        """Whether a keyframe lies far enough after frame `current`, on the way to `wanted`."""
         key = self._key_before(wanted)
-        return 0 if key < 0 else bisect_left(self.stamps, self.keys[key]) - current
+        skipped = 0 if key < 0 else bisect_left(self.stamps, self.keys[key]) - current
+        # A search cannot go back to a packet that the decoder has been given already.
+        read_ahead = 0 if source.format in _SEEKABLE_FORMATS else MAX_REORDERING
+        return skipped > _SEEK_COST_FRAMES + read_ahead
 
     def seek(self, source: Source, wanted: int) -> tuple[Iterator[av.VideoFrame], int]:
         """Frames from a keyframe at or before frame `wanted`, and that keyframe's number."""

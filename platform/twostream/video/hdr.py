@@ -30,8 +30,8 @@ _TO_BT709: dict[int, np.ndarray] = {
 def to_sdr(signal: NDArray[np.uint16], curve: int, primaries: int) -> NDArray[np.uint8]:
     """RGB [H, W, 3] of `HDR_BITS` bits, as 8-bit RGB [H, W, 3] in BT.709."""
     light = _light_of_each_code(curve).take(signal, mode="clip")
-    light = cv2.transform(light, _TO_BT709.get(primaries, _BT2020_TO_BT709) * _STEPS_TO_WHITE**2)
-    steps = np.sqrt(light.clip(0, out=light), out=light).astype(np.intp)
+    squares = cv2.transform(light, _TO_BT709.get(primaries, _BT2020_TO_BT709) * _STEPS_TO_WHITE**2)
+    steps = np.sqrt(squares.clip(0, out=squares), out=squares).astype(np.intp)
     return _level_of_each_step().take(steps, mode="clip")
 
 

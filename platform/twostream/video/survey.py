@@ -32,7 +32,7 @@ class Survey(NamedTuple):
     clock: Clock
     packets: int  # that hold a picture
     seconds: float  # an estimate
-    index: FrameIndex | None  # None if only decoding can tell which frames there are
+    frame_index: FrameIndex | None  # None if only decoding can tell which frames there are
 
 
 def survey(path: Path) -> Survey:

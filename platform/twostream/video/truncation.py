@@ -4,6 +4,7 @@ import os
 from typing import BinaryIO
 
 import av
+from av.container import InputContainer
 from av.video.stream import VideoStream
 
 _STATES_ITS_DURATION = {"avi", "matroska", "mov"}  # For others, FFmpeg measures what is there.
@@ -32,6 +33,7 @@ def is_cut_off(file: BinaryIO, container_format: str, stream: VideoStream) -> bo
 
 def reaches_stated_end(container_format: str, stream: VideoStream, stamp: int | None) -> bool:
     """Whether the header says that the video ends at about this timestamp."""
+    assert isinstance(stream.container, InputContainer)
     rate, time_base = stream.average_rate, stream.time_base
     if container_format not in _STATES_ITS_DURATION or stamp is None or not (rate and time_base):
         return False
