@@ -1,4 +1,4 @@
-"""Time and memory to open a large store and to plan an extraction into it.
+"""CPU time and memory to open a large store and to plan an extraction into it.
 
     python benchmarks/cluster_index.py [VIDEOS ...]
 
@@ -19,31 +19,39 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from twostream.datasets.catalog import Video
-from twostream.extraction.plan import plan, source_of
+from twostream.datasets.sample import VideoFile
+from twostream.extraction.plan import plan
 from twostream.storage import locate
 from twostream.store.layers import FRAMES, Layer
-from twostream.store.reader import open_store
-from twostream.store.shard import _RECORD_SCHEMA, Segment
+from twostream.store.naming import record_names
+from twostream.store.reader import Store, open_store
+from twostream.store.shard import RECORD_SCHEMA, Segment
 from twostream.store.upkeep import prepare_store
 from twostream.video.config import FrameConfig
 
 LAYERS = [FRAMES, Layer.of_flow({"method": "tvl1", "version": 1})]
 VIDEOS_A_SHARD, FRAMES_A_VIDEO, SHARD_BYTES = 30, 250, 2**27
+_SCRAMBLE = 3**80  # It makes numbers look like digests, which do not compress.
 
 
-def video(number: int) -> Video:
+def video(number: int) -> VideoFile:
     name = f"class_{number % 400:03d}/{number:011d}_000010_000020.mp4"
-    return Video(name, number % 400, name, 10**6 + number, 1_700_000_000 * 10**9 + number)
+    content = f"{number * _SCRAMBLE % 2**128:032x}"
+    return VideoFile(name, content, 10**6 + number, 1_700_000_000 * 10**9 + number)
+
+
+def named_store(root: str, files: list[VideoFile]) -> Store:
+    store = prepare_store(locate(root), FrameConfig(), LAYERS)
+    return record_names(store, locate(root).parent / "videos", files, [file.id for file in files])
 
 
 def make_index(root: str, count: int) -> None:
-    """Without the rows' positions, which neither opening nor planning decodes."""
-    prepare_store(locate(root), FrameConfig(), LAYERS)
-    stored = [video(number) for number in range(count) if number % 10]
-    schema = _RECORD_SCHEMA.with_metadata({"size": str(SHARD_BYTES), "sha256": "0" * 64})
+    """Without the rows' sizes, which neither opening nor planning decodes."""
+    named_store(root, files := list(map(video, range(count))))
+    stored = [file for number, file in enumerate(files) if number % 10]
+    schema = RECORD_SCHEMA.with_metadata({"size": str(SHARD_BYTES), "sha256": "0" * 64})
     rows = [
-        Segment(each.id, source_of(each), 1, 0, FRAMES_A_VIDEO, True, 340, 256, 25.0)._asdict()
+        Segment(each.id, each.content, 1, 0, FRAMES_A_VIDEO, True, 340, 256, 25.0)._asdict()
         for each in stored
     ]
     table = pa.Table.from_pylist(rows, schema)
@@ -61,20 +69,20 @@ def make_index(root: str, count: int) -> None:
 
 def plan_extraction(root: str, count: int) -> None:
     videos = list(map(video, range(count)))
-    pieces = plan(prepare_store(locate(root), FrameConfig(), LAYERS), videos, LAYERS)
+    pieces = plan(named_store(root, videos), videos, LAYERS)
     assert len(pieces) == count // 10
 
 
 def open_and_list(root: str, count: int) -> None:
     store = open_store(root)
     assert len(store.ids) == count - count // 10
-    assert store.holds(LAYERS[1], store.ids[-1])
+    assert store.holds(LAYERS[1], store.named(store.ids[-1]).content)
 
 
 def measure(work: Callable[[str, int], None], root: str, count: int) -> tuple[float, float]:
-    began = time.perf_counter()
+    began = time.process_time()
     work(root, count)
-    return time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
 def main(counts: list[int]) -> None:

@@ -89,7 +89,9 @@ class LayerIndex:
 
     def _find_rows(self) -> None:
         contents = self._table["source"].to_pylist()
-        self._format_1_rows = [row for row, source in enumerate(contents) if "-" in source]
+        self._format_1_rows = [
+            row for row, source in enumerate(contents) if "-" in source and format_1_stamp(source)
+        ]
         videos = self._table["video"].to_pylist() if self._format_1_rows else []
         for row in self._format_1_rows:
             contents[row] = content_of(videos[row], contents[row])

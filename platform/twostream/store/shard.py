@@ -57,7 +57,7 @@ RECORD_SCHEMA = pa.schema(
         ("times", pa.list_(pa.float64())),
     ]
 )
-_FORMAT_1_SOURCE = re.compile(r"(\d+)-(-?\d+)")
+_FORMAT_1_SOURCE = re.compile(r"(\d{1,19})-(-?\d+)")  # A digest has more digits before any dash.
 
 
 def format_1_stamp(source: str) -> tuple[int, int] | None:
@@ -68,7 +68,7 @@ def format_1_stamp(source: str) -> tuple[int, int] | None:
 
 def content_of(video: str, source: str) -> str:
     """What a segment is known by. Format 1 recorded no content, so its rows get a stand-in."""
-    if "-" in source and format_1_stamp(source):
+    if format_1_stamp(source):
         return hashlib.blake2b(f"{source} {video}".encode(), digest_size=16).hexdigest()
     return source
 
