@@ -1,13 +1,19 @@
 """`s3://` locations on a real server."""
 
+import json
+import multiprocessing
 import os
 import pickle
 import threading
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import pytest
+from botocore.exceptions import ConnectionClosedError
 
 from cluster.relay import Relay, Trap
 from twostream.storage import cache, locate, s3_client
@@ -89,6 +95,141 @@ def test_an_upload_that_is_cut_off_leaves_the_old_file_and_is_made_again(prefix,
     assert meanwhile == [b"old"]
     with file.local_copy() as path:
         assert path.read_bytes() == content
+
+
+def test_only_the_part_that_failed_is_moved_again(prefix, relay):
+    file, content = prefix / "file", os.urandom(17 * 2**20)  # in three parts
+    relay.traps.append(Trap("PUT .*partNumber=2", print, midway=True))
+    with file.writing() as path:
+        path.write_bytes(content)
+    assert [len(relay.matching(f"PUT .*partNumber={n}")) for n in (1, 2, 3)] == [1, 2, 1]
+    relay.traps.append(Trap("GET", print, skip=1))
+    with file.local_copy() as path:
+        assert path.read_bytes() == content
+    assert len(relay.matching("GET")) == 4
+
+
+def test_a_request_that_fails_after_longer_than_the_patience_is_retried(prefix, relay, monkeypatch):
+    (prefix / "file").write_bytes(b"content")
+    monkeypatch.setattr(s3_client, "OUTAGE_SECONDS", 0.2)
+    relay.traps.append(Trap("GET", lambda _: time.sleep(0.4)))
+    assert (prefix / "file").read_bytes() == b"content"
+    assert len(relay.matching("GET")) == 2
+
+
+def test_an_upload_survives_a_lost_reply_to_its_last_request(prefix):
+    lost = []
+
+    def lose_once(**_):
+        if not lost:
+            lost.append(True)
+            raise ConnectionClosedError(endpoint_url="")
+
+    events = s3_client._client(os.getpid()).meta.events
+    events.register("after-call.s3.CompleteMultipartUpload", lose_once)
+    with (prefix / "file").writing() as path:
+        path.write_bytes(content := os.urandom(9 * 2**20))
+    assert lost
+    assert (prefix / "file").read_bytes() == content
+
+
+def test_a_file_that_is_replaced_during_a_download_is_never_mixed(prefix, relay):
+    (file := prefix / "file").write_bytes(b"old")
+    relay.traps.append(Trap("GET", lambda _: file.write_bytes(b"new")))
+    with pytest.raises(OSError, match="changed while it was being read"), file.local_copy():
+        pass
+
+
+def test_a_copy_within_s3_moves_no_bytes_through_this_machine(prefix, relay, tmp_path):
+    (local := locate(tmp_path / "file")).write_bytes(b"content")
+    (source := prefix / "é +%20#?").copy_from(local)
+    (prefix / "copy").copy_from(source)
+    assert relay.matching("GET") == []
+    assert (prefix / "copy").read_bytes() == b"content"
+
+
+def test_a_forked_process_reads_over_connections_of_its_own(prefix):
+    (prefix / "file").write_bytes(bytes(range(100)))
+
+    def reads_right(start):
+        return all((prefix / "file").read_range(start, 1) == bytes([start]) for _ in range(30))
+
+    child = multiprocessing.get_context("fork").Process(target=lambda: os._exit(not reads_right(1)))
+    child.start()
+    assert reads_right(2)
+    child.join()
+    assert child.exitcode == 0
+
+
+@contextmanager
+def stub_server(answer):
+    """The URL of a server that replies with `answer(request)`, a status and a text."""
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, text = answer(self)
+            self.send_response(status)
+            self.send_header("Content-Length", len(text))
+            self.send_header("ETag", "etag")
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+        do_PUT = do_POST = do_GET
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_missed_reply_about_a_role_is_asked_for_again(prefix, aws, reconnect, monkeypatch):
+    (prefix / "file").write_bytes(b"content")
+    role = {
+        "AccessKeyId": aws["AWS_ACCESS_KEY_ID"],
+        "SecretAccessKey": aws["AWS_SECRET_ACCESS_KEY"],
+    }
+    replies = [
+        (200, json.dumps(role | {"Token": "", "Expiration": "2999-01-01T00:00:00Z"})),
+        (503, ""),
+    ]
+
+    def metadata(request):
+        return replies.pop() if request.path.endswith("/worker") else (200, "worker")
+
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    with stub_server(metadata) as url:
+        reconnect(
+            AWS_EC2_METADATA_SERVICE_ENDPOINT=url,
+            AWS_EC2_METADATA_DISABLED="false",
+            AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+            AWS_CONFIG_FILE=os.devnull,
+        )
+        assert (prefix / "file").read_bytes() == b"content"
+    assert replies == []
+
+
+def test_a_server_that_rejects_newer_checksums_takes_uploads(reconnect):
+    digests = []
+
+    def strict(request):
+        if "checksum" in str(request.headers).lower():
+            return 400, "<Error><Code>InvalidArgument</Code></Error>"
+        if request.command == "PUT":
+            digests.append(request.headers["Content-MD5"])
+        return 200, "<Result><UploadId>1</UploadId></Result>"
+
+    with stub_server(strict) as url:
+        reconnect(AWS_ENDPOINT_URL=url)
+        for content in (b"", bytes(9 * 2**20)):
+            with locate("s3://bucket/file").writing() as path:
+                path.write_bytes(content)
+    assert digests[0] == "1B2M2Y8AsgTpgAmY7PhCfg=="  # The MD5 of nothing.
+    assert len(digests) == 3
+    assert all(digests)
 
 
 def test_a_new_worker_waits_out_an_outage_but_a_wrong_address_is_named(

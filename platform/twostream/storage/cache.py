@@ -1,6 +1,6 @@
 """Copies of remote files on the local disk, shared by the processes of one machine.
 
-Files are admitted until the budget is full, and only those long unused make way. Training reads
+Files are admitted until the budget is full, and only those long unused are evicted. Training reads
 at random, so evicting the least recently used would download a whole shard for every sample.
 """
 
@@ -26,7 +26,7 @@ from twostream.errors import InputError
 DEFAULT_GB = 50
 UNUSED_SECONDS = 15 * 60
 _RECHECK_SECONDS = UNUSED_SECONDS / 3
-_BLOCK_BYTES = 2**14  # each has a checksum, so a read proves itself without the whole file
+_BLOCK_BYTES = 2**14  # Each block has a checksum, so a read is verified without the whole file.
 _DISK_LEFT_FREE = 0.1
 
 
@@ -68,10 +68,11 @@ class DiskCache:
             folder / name for name in ("files", "checksums", "locks")
         )
         self._budget_bytes = budget_bytes
-        self._known: dict[str, tuple[_Copy | None, float]] = {}  # by URI, and until when
+        # For each URI, its copy if it has one, and when to check that again.
+        self._known: dict[str, tuple[_Copy | None, float]] = {}
 
     def read_range(self, remote: Remote, start: int, size: int) -> bytes | None:
-        """Of a file that is never rewritten, so that after the first call nothing is asked."""
+        """The file must never be rewritten, because only the first call asks for its version."""
         copy, until = self._known.get(remote.uri, (None, -math.inf))
         if time.monotonic() > until:
             if not (copy and _touch(copy.path)):
@@ -85,7 +86,7 @@ class DiskCache:
         return content
 
     def whole_file(self, remote: Remote) -> Path | None:
-        """A sound copy of the file as it is now."""
+        """A verified copy of the file's current version."""
         if copy := self._fetch(remote):
             with suppress(OSError):
                 if _file_crc32s(copy.path) == copy.crc32s:

@@ -1,8 +1,14 @@
 """Objects on S3 or a compatible server, through the standard AWS configuration."""
 
+import base64
+import hashlib
+import math
+import os
 import tempfile
+import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -10,9 +16,16 @@ from botocore.exceptions import ClientError
 
 from twostream.storage import s3_client
 from twostream.storage.cache import shared_cache
+from twostream.storage.local import LocalLocation
 from twostream.storage.location import Entry, Location, naming_a_full_disk
 
 T = TypeVar("T")
+
+# Large files move in parts, each retried by itself. boto's transfers would start all over.
+_PART_BYTES = 8 * 2**20
+_PARTS_AT_ONCE = 8
+_MAX_PARTS = 10_000  # This and the next are S3's limits.
+_MAX_COPY_BYTES = 5 * 2**30
 
 
 class S3Location(Location):
@@ -27,7 +40,7 @@ class S3Location(Location):
         return f"{key}/" if key else ""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _received, (type(self), self.uri, s3_client.has_answered.is_set())
+        return _unpickle, (type(self), self.uri, s3_client.has_answered.is_set())
 
     def _request(self, operation: Callable[[Any], T]) -> T:
         return s3_client.request(self.uri, operation)
@@ -58,8 +71,11 @@ class S3Location(Location):
 
     def version(self) -> tuple[str, int]:
         """The ETag and the size."""
-        about = self._request(lambda s3: s3.head_object(**self._address))
+        about = self._head()
         return about["ETag"], about["ContentLength"]
+
+    def _head(self) -> dict[str, Any]:
+        return self._request(lambda s3: s3.head_object(**self._address))
 
     def folders(self) -> list[str]:
         return sorted(
@@ -81,10 +97,13 @@ class S3Location(Location):
         return self._request(lambda s3: s3.get_object(**self._address)["Body"].read())
 
     def read_range(self, start: int, size: int) -> bytes:
+        return self._get_range(start, size)
+
+    def _get_range(self, start: int, size: int, **conditions: str) -> bytes:
         def read(s3: Any) -> bytes:
             try:
                 span = f"bytes={start}-{start + size - 1}"
-                return s3.get_object(**self._address, Range=span)["Body"].read()
+                return s3.get_object(**self._address, **conditions, Range=span)["Body"].read()
             except ClientError as error:
                 if error.response["Error"]["Code"] == "InvalidRange":
                     return b""
@@ -93,11 +112,15 @@ class S3Location(Location):
         return self._request(read) if size else b""
 
     def download_into(self, file: BinaryIO) -> None:
-        def download(s3: Any) -> None:
-            file.seek(0)
-            s3.download_fileobj(**self._address, Fileobj=file)
+        etag, size = self.version()
 
-        self._request(download)
+        def download(start: int) -> None:
+            content = self._get_range(start, _PART_BYTES, IfMatch=etag)
+            while content:  # A disk that is filling up takes some of it before it raises.
+                written = os.pwrite(file.fileno(), content, start)
+                start, content = start + written, content[written:]
+
+        _in_parallel(download, range(0, size, _PART_BYTES))
 
     def cached(self) -> Location:
         return _CachedS3Location(self.uri)
@@ -115,10 +138,47 @@ class S3Location(Location):
         with naming_a_full_disk(tempfile.gettempdir()), tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "upload")
             yield path
-            self._request(lambda s3: s3.upload_file(Filename=str(path), **self._address))
+            if path.stat().st_size > _PART_BYTES:
+                self._upload_in_parts(LocalLocation(str(path)))
+            else:
+                self.write_bytes(path.read_bytes())
 
     def write_bytes(self, content: bytes) -> None:
-        self._request(lambda s3: s3.put_object(**self._address, Body=content))
+        self._request(lambda s3: s3.put_object(**self._address, **_with_md5(content)))
+
+    def _upload_in_parts(self, file: Location) -> None:
+        size, marker = file.size(), {"upload": uuid.uuid4().hex}
+        part_bytes = max(_PART_BYTES, math.ceil(size / _MAX_PARTS))
+        begun = self._request(
+            lambda s3: s3.create_multipart_upload(**self._address, Metadata=marker)
+        )
+        upload = self._address | {"UploadId": begun["UploadId"]}
+
+        def send(start: int) -> dict[str, Any]:
+            number = {"PartNumber": start // part_bytes + 1}
+            body = _with_md5(file.read_range(start, part_bytes))
+            sent = self._request(lambda s3: s3.upload_part(**upload, **number, **body))
+            return number | {"ETag": sent["ETag"]}
+
+        try:
+            parts = {"Parts": _in_parallel(send, range(0, size, part_bytes))}
+            self._request(lambda s3: s3.complete_multipart_upload(**upload, MultipartUpload=parts))
+        except FileNotFoundError:
+            # If the reply to the last request was lost, its retry finds the upload already over.
+            metadata = self._head()["Metadata"]
+            if marker["upload"] not in metadata.values():
+                raise
+        except BaseException as error:
+            if not isinstance(error, ConnectionError):  # S3 bills for the parts until they go.
+                with suppress(OSError):
+                    self._request(lambda s3: s3.abort_multipart_upload(**upload))
+            raise
+
+    def copy_from(self, source: Location) -> None:
+        if not isinstance(source, S3Location) or source.size() > _MAX_COPY_BYTES:
+            super().copy_from(source)
+        elif source.uri != self.uri:
+            self._request(lambda s3: s3.copy_object(**self._address, CopySource=source._address))
 
     def delete(self) -> None:
         self._request(lambda s3: s3.delete_object(**self._address))
@@ -140,8 +200,20 @@ class _CachedS3Location(S3Location):
                 yield path
 
 
-def _received(kind: type[S3Location], uri: str, has_answered: bool) -> S3Location:
-    """A worker that starts during an outage waits it out, since its sender has reached S3."""
+def _in_parallel(transfer: Callable[[int], T], starts: range) -> list[T]:
+    if len(starts) < 2:
+        return list(map(transfer, starts))
+    with ThreadPoolExecutor(_PARTS_AT_ONCE) as pool:
+        return list(pool.map(transfer, starts))
+
+
+def _with_md5(content: bytes) -> dict[str, Any]:
+    digest = hashlib.md5(content, usedforsecurity=False).digest()
+    return {"Body": content, "ContentMD5": base64.b64encode(digest).decode()}
+
+
+def _unpickle(kind: type[S3Location], uri: str, has_answered: bool) -> S3Location:
+    """A worker that starts during an outage waits it out, since the driver has reached S3."""
     if has_answered:
         s3_client.has_answered.set()
     return kind(uri)
