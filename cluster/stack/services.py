@@ -16,7 +16,7 @@ from urllib.request import urlopen
 import boto3
 from botocore.config import Config
 
-from twostream.tracking.client import MLFLOW_ENVIRONMENT
+from twostream.tracking.settings import MLFLOW_ENVIRONMENT
 
 BUCKET = "twostream"
 LOOPBACK = "127.0.0.1"

@@ -1,56 +1,86 @@
 """A connection to MLflow that stays on this machine unless told otherwise, and fails quickly."""
 
-import logging
-import os
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from twostream.errors import InputError, JobError
-from twostream.tracking.config import TrackingConfig, redact
+from twostream.redaction import redact
+from twostream.tracking.config import TrackingConfig
+from twostream.tracking.database import Database
+from twostream.tracking.settings import mlflow_settings
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-MLFLOW_ENVIRONMENT = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_MODEL_CATALOG_URI": "",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",  # the URL may hold a password
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # the outbox retries, without stalling the job
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
-}
 _DATABASE_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433}
 
 
 def open_client(config: TrackingConfig) -> "MlflowClient":
-    uri = config.resolved_uri
-    if not uri.startswith((*_DATABASE_PORTS, "sqlite", "http", "databricks", "arn:", "azureml")):
+    """Use the client within `mlflow_settings`."""
+    uri = config.absolute_uri
+    if file := config.sqlite_file:
+        Database(file).follow_move()
+    elif not uri.startswith((*_DATABASE_PORTS, "http", "databricks", "arn:", "azureml")):
         raise InputError(
             f"tracking.uri must be a server (http://...) or a database (sqlite:///...), "
             f"not {redact(uri)}."
         )
-    for name, value in MLFLOW_ENVIRONMENT.items():
-        os.environ.setdefault(name, value)
-    from mlflow import MlflowClient
+    with mlflow_settings(), _naming_a_dead_server(config):
+        _reach_database(uri)
+        from mlflow import MlflowClient
 
-    for noisy in ("mlflow", "alembic"):
-        logging.getLogger(noisy).setLevel(logging.ERROR)
-    return MlflowClient(uri, uri)
+        return MlflowClient(uri, uri)
 
 
 def connect(config: TrackingConfig) -> tuple["MlflowClient", str]:
-    """A client, and the id of the experiment, which is made if need be."""
-    try:
-        _reach_database(config.resolved_uri)
+    """A client and the experiment's id. The experiment and a SQLite file are made if need be."""
+    with mlflow_settings():
+        if file := config.sqlite_file:
+            Database(file).create_if_missing()
         client = open_client(config)
-        return client, _experiment_id(client, config)
+        with _naming_a_dead_server(config):
+            return client, _experiment_id(client, config)
+
+
+def close_client(client: "MlflowClient") -> None:
+    """MLflow would keep a database's connections for good, even to a file since replaced."""
+    for part in filter(None, (client._tracking_client, vars(client).get("_registry_client_lazy"))):
+        if engine := getattr(part.store, "engine", None):
+            engine.dispose()
+
+
+@contextmanager
+def existing_mlflow(config: TrackingConfig) -> Iterator["MlflowClient"]:
+    """A client for looking things up, which makes nothing."""
+    if (file := config.sqlite_file) and not Database(file).exists():
+        raise InputError(
+            f"There is no MLflow database at {file}; go to the folder where the job ran, "
+            "or give the tracking URI."
+        )
+    with mlflow_settings():
+        client = open_client(config)
+        try:
+            yield client
+        finally:
+            close_client(client)
+
+
+@contextmanager
+def _naming_a_dead_server(config: TrackingConfig) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
-    except Exception as error:  # MLflow passes on its HTTP and database libraries' own
+    except Exception as error:  # MLflow passes on the errors of its HTTP and database libraries.
+        detail = redact(str(error)).partition("\n")[0][:200]
+        if file := config.sqlite_file:
+            raise JobError(f"Could not use MLflow's database {file}: {detail}") from None
         raise JobError(
             f"MLflow does not answer at {redact(config.resolved_uri)}; start it, or correct "
-            f"tracking.uri or MLFLOW_TRACKING_URI ({redact(str(error)).splitlines()[0][:200]})."
+            f"tracking.uri or MLFLOW_TRACKING_URI ({detail})."
         ) from None
 
 
@@ -58,9 +88,12 @@ def _experiment_id(client: "MlflowClient", config: TrackingConfig) -> str:
     from mlflow.exceptions import MlflowException
 
     if (experiment := client.get_experiment_by_name(config.experiment)) is None:
+        file = config.sqlite_file
         try:
-            return client.create_experiment(config.experiment, _artifact_root(config))
-        except MlflowException:  # another job may have just made it
+            return client.create_experiment(
+                config.experiment, Database(file).artifact_root if file else None
+            )
+        except MlflowException:  # Another job may have just made it.
             if (experiment := client.get_experiment_by_name(config.experiment)) is None:
                 raise
     if experiment.lifecycle_stage == "deleted":
@@ -73,12 +106,6 @@ def _experiment_id(client: "MlflowClient", config: TrackingConfig) -> str:
 
 def _reach_database(uri: str) -> None:
     """MLflow would go on trying a database that is not there for minutes."""
-    parts = urlsplit(redact(uri))  # a password may hold characters that end a host's name
+    parts = urlsplit(redact(uri))  # A password may hold characters that end a host's name.
     if (usual := _DATABASE_PORTS.get(parts.scheme.partition("+")[0])) and parts.hostname:
         socket.create_connection((parts.hostname, parts.port or usual), timeout=10).close()
-
-
-def _artifact_root(config: TrackingConfig) -> str | None:
-    """Beside a SQLite file, rather than wherever the first command happened to run."""
-    database = config.sqlite_file
-    return str(database.parent / "mlflow-artifacts") if database else None

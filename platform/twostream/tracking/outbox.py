@@ -1,76 +1,74 @@
 """Calls to MLflow, made in order on a thread of their own, so that an outage stalls nothing."""
 
-import logging
 import queue
 import threading
 import time
 from collections.abc import Callable
 
-from twostream.errors import JobError
-from twostream.tracking.config import redact
+from twostream.retrying import retry
+from twostream.tracking.failures import Failure, classify, explain
+from twostream.tracking.settings import mlflow_settings
 
-log = logging.getLogger(__name__)
-
-_PATIENCE_SECONDS = 300  # of waiting at the end of a job; during it there is no limit
-_LONGEST_PAUSE_SECONDS = 5
+# While a job works, calls are retried without limit. These apply once it waits for them.
+OUTAGE_SECONDS = 300
+SERVER_ERROR_SECONDS = 5
+_JOIN_SECONDS = 5
 
 
 class Outbox:
+    """After a call has failed for good, later ones are dropped, so no run looks fully logged."""
+
     def __init__(self) -> None:
-        self._calls: queue.Queue[Callable[[], object]] = queue.Queue()
-        self._failing_since: float | None = None
-        self._refusal: Exception | None = None
-        threading.Thread(target=self._deliver, daemon=True).start()
+        self.error: Exception | None = None
+        self._calls: queue.Queue[tuple[Callable[[], object], bool] | None] = queue.Queue()
+        self._deadline: float | None = None  # It is set while `flush` waits.
+        self._patience_seconds: float = OUTAGE_SECONDS
+        self._is_down = False
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._deliver, name="mlflow-outbox", daemon=True)
+        self._thread.start()
 
-    def send(self, call: Callable[[], object]) -> None:
+    def send(self, call: Callable[[], object], even_after_refusal: bool = False) -> None:
         """The call may be made more than once, so it must be harmless to repeat."""
-        self._calls.put(call)
+        self._calls.put((call, even_after_refusal))
 
-    def flush(self, patience_seconds: float = _PATIENCE_SECONDS) -> None:
-        delivered, began = threading.Event(), time.monotonic()
-        self.send(delivered.set)
-        while not delivered.wait(0.2) and not self._refusal:
-            since = self._failing_since
-            if since and time.monotonic() - max(since, began) > patience_seconds:
-                raise JobError(
-                    "MLflow stopped answering. The work is saved; "
-                    "run the same command when MLflow is back, to log it."
-                )
-        if self._refusal:
-            raise JobError(f"Logging to MLflow failed: {redact(str(self._refusal))}")
+    def flush(self, patience_seconds: float | None = None) -> None:
+        """Wait for every call. The patience is for an outage; slow calls take what they need."""
+        self._patience_seconds = patience_seconds or OUTAGE_SECONDS
+        self._deadline = time.monotonic() + self._patience_seconds
+        try:
+            self._calls.join()
+        finally:
+            self._deadline = None
+        if self.error:
+            raise self.error
+
+    def close(self) -> None:
+        """Drop the calls that are left, and end the thread."""
+        self._closed.set()
+        self._calls.put(None)
+        self._thread.join(_JOIN_SECONDS)
 
     def _deliver(self) -> None:
-        while True:
-            call, pause = self._calls.get(), 0.25
-            while error := _attempt(call):
-                if not _may_pass(error):
-                    self._refusal = error  # later calls would mark the run as fully logged
-                    return
-                if self._failing_since is None:
-                    self._failing_since = time.monotonic()
-                    log.warning("MLflow is not answering; what is logged is kept until it does.")
-                time.sleep(pause := min(2 * pause, _LONGEST_PAUSE_SECONDS))
-            self._failing_since = None
+        with mlflow_settings():
+            while (item := self._calls.get()) and not self._closed.is_set():
+                call, even_after_refusal = item
+                try:
+                    if not self.error or (even_after_refusal and not self._is_down):
+                        warning = "MLflow is failing; what is logged is kept until it recovers."
+                        retry(call, self._should_retry, warning, self._closed.wait)
+                except Exception as error:
+                    self._is_down = classify(error) is Failure.OUTAGE
+                    self.error = self.error or explain(error)
+                finally:
+                    self._calls.task_done()
 
-
-def _attempt(call: Callable[[], object]) -> Exception | None:
-    try:
-        call()
-    except Exception as error:
-        return error
-    return None
-
-
-def _may_pass(error: Exception) -> bool:
-    """An outage, as opposed to a request that will never be accepted."""
-    from boto3.exceptions import Boto3Error
-    from botocore.exceptions import BotoCoreError
-
-    if hasattr(error, "get_http_status_code"):  # MLflow's own
-        status = error.get_http_status_code()
-    else:
-        status = getattr(getattr(error, "response", None), "status_code", None)
-    if status:
-        return status >= 500 or status == 429
-    # Unless its server relays artifacts, MLflow uploads them to S3 itself.
-    return isinstance(error, OSError | Boto3Error | BotoCoreError)
+    def _should_retry(self, error: Exception, failing_seconds: float) -> bool:
+        failure, deadline = classify(error), self._deadline
+        if failure is Failure.REFUSAL or self.error or self._closed.is_set():
+            return False
+        if deadline is None:
+            return True
+        if failure is Failure.SERVER_ERROR:
+            return failing_seconds < SERVER_ERROR_SECONDS
+        return time.monotonic() < deadline or failing_seconds < self._patience_seconds

@@ -2,10 +2,11 @@
 
 import json
 import threading
-import time
+from contextlib import suppress
 from itertools import count
 from typing import TYPE_CHECKING
 
+from twostream.errors import InputError, JobError
 from twostream.tracking.runs import Run
 
 if TYPE_CHECKING:
@@ -29,16 +30,21 @@ def log_system_metrics(run: Run) -> None:
     """The driver machine's load, for as long as the run is open."""
     import psutil
 
+    stopped = threading.Event()
+
     def sample() -> None:
         psutil.cpu_percent()
         for step in count():
-            time.sleep(_SYSTEM_SAMPLE_SECONDS)
-            if not run.is_open:
+            if stopped.wait(_SYSTEM_SAMPLE_SECONDS) or not run.is_open:
                 return
             metrics = {
                 "system/cpu_utilization_percentage": psutil.cpu_percent(),
                 "system/system_memory_usage_percentage": psutil.virtual_memory().percent,
             }
-            run.log_metrics(metrics, step)
+            with suppress(InputError, JobError):  # The job's own thread reports these.
+                run.log_metrics(metrics, step)
 
-    threading.Thread(target=sample, daemon=True).start()
+    sampler = threading.Thread(target=sample, name="system-metrics", daemon=True)
+    sampler.start()
+    run.tracker.on_close(sampler.join)
+    run.tracker.on_close(stopped.set)  # Callbacks run in reverse, so this one comes first.

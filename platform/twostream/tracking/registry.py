@@ -1,28 +1,37 @@
-"""Saved models as MLflow models: logged, registered, and found again by `models:/`."""
+"""Saved models as MLflow models: logged, registered, and found again by their URIs."""
 
 import os
 import re
 import tempfile
-import warnings
+from contextlib import suppress
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 from platformdirs import user_cache_path
 
 import twostream
 from twostream.config import fingerprint
 from twostream.errors import InputError
+from twostream.redaction import redact
 from twostream.storage import Location, locate
-from twostream.tracking.client import open_client
-from twostream.tracking.config import TrackingConfig, redact
-from twostream.tracking.runs import Run, downloaded
+from twostream.tracking.artifacts import download, local_folder, staging
+from twostream.tracking.client import existing_mlflow
+from twostream.tracking.config import TrackingConfig
+from twostream.tracking.runs import Run
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 _ARTIFACT = "model"
-_FOLDER_INSIDE = "data/twostream"
+_SAVED_MODEL = f"{_ARTIFACT}/data/twostream"
+# The UI offers such a path for copying, on a run's artifacts, their model, or a file in that.
+_ARTIFACT_PATH = re.compile(
+    rf"(?P<artifacts>.*/(?P<run>[0-9a-f]{{32}})/artifacts)(/{_ARTIFACT}(/.*)?)?/?"
+)
+_RUN_URI = re.compile(rf"runs:/(?P<run>\w+)(/{_ARTIFACT}(/.*)?)?/?")
 # What prediction imports. Ray is not among them.
 _SERVING_NEEDS = (
     *("av", "mlflow", "numba", "numpy", "opencv-python-headless", "pandas", "platformdirs"),
@@ -32,9 +41,9 @@ _SERVING_NEEDS = (
 
 def log_model(run: Run, model: Location, register_as: str | None = None) -> None:
     def upload(client: "MlflowClient", run_id: str) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
-            _package(model, Path(scratch, _ARTIFACT))
-            client.log_artifacts(run_id, scratch)
+        with staging(client, run_id) as staged:
+            _write_pyfunc(model, staged.path / _ARTIFACT)
+            staged.add(model, _SAVED_MODEL)
 
     def register(client: "MlflowClient", run_id: str) -> None:
         name = re.sub(r"[^\w.-]", "-", register_as or "")
@@ -49,50 +58,87 @@ def log_model(run: Run, model: Location, register_as: str | None = None) -> None
         run.send(register)
 
 
-def _package(model: Location, target: Path) -> None:
-    """A pyfunc model that is loaded by code, so nothing in it is pickled."""
+def _write_pyfunc(model: Location, target: Path) -> None:
+    """All of a pyfunc model but the saved model itself. Code loads it, so nothing is pickled."""
     import mlflow.pyfunc
-    from mlflow.models import ModelSignature
+    from mlflow.models import Model, ModelSignature
     from mlflow.types import ColSpec, Schema
 
-    warnings.filterwarnings("ignore", ".*An input example was not provided")
-    with downloaded(model, Path(_FOLDER_INSIDE).name) as weights:
+    needs_transformers = b"transformers:" in (model / "model.json").read_bytes()
+    needs = [*_SERVING_NEEDS, "transformers"] if needs_transformers else _SERVING_NEEDS
+    with tempfile.TemporaryDirectory() as scratch:
+        # MLflow copies the data that it is given, so it is given an empty folder.
+        (placeholder := Path(scratch, Path(_SAVED_MODEL).name)).mkdir()
         mlflow.pyfunc.save_model(
             str(target),
             loader_module="twostream.tracking.served",
-            data_path=str(weights),
+            data_path=str(placeholder),
             code_paths=[str(Path(twostream.__file__).parent)],
-            signature=ModelSignature(Schema([ColSpec("binary", "video")])),
-            pip_requirements=[
-                f"{name}=={metadata.version(name).partition('+')[0]}" for name in _SERVING_NEEDS
-            ],
+            pip_requirements=list(map(_pinned, needs)),
+            mlflow_model=(description := Model()),
         )
+    # Given to `save_model`, a signature without an example makes it warn.
+    description.signature = ModelSignature(Schema([ColSpec("binary", "video")]))
+    description.model_size_bytes = sum(entry.size for entry in model.walk())
+    description.save(str(target / "MLmodel"))
+
+
+@cache
+def _pinned(package: str) -> str:
+    return f"{package}=={metadata.version(package).partition('+')[0]}"
 
 
 def locate_model(uri: str | os.PathLike[str] | Location, config: TrackingConfig) -> Location:
-    """The folder of a saved model. One in the registry is downloaded, once."""
-    if not (isinstance(uri, str) and uri.startswith("models:/")):
-        return locate(uri)
-    client = open_client(config)
-    from mlflow.exceptions import MlflowException
+    """The folder of a saved model, given as a folder, `models:/`, `runs:/` or an artifact path.
 
+    One that MLflow holds on another machine is downloaded, once.
+    """
+    text = str(uri)
+    path = _ARTIFACT_PATH.fullmatch(text)
+    if not text.startswith(("models:/", "runs:/", "mlflow-artifacts:/")):
+        return locate(f"{_unescaped(path['artifacts'])}/{_SAVED_MODEL}" if path else uri)
+    run = path or _RUN_URI.fullmatch(text)
+    if not (run or text.startswith("models:/")):
+        raise InputError(f"{redact(text)} is not a model; a run's model is runs:/RUN_ID/model.")
+    with existing_mlflow(config) as client:
+        from mlflow.exceptions import MlflowException
+
+        try:
+            return locate(_model_of(client, run["run"] if run else _registered_run(client, text)))
+        except (MlflowException, OSError) as error:
+            where = redact(config.resolved_uri)
+            raise InputError(f"Could not get {uri} from {where}: {redact(str(error))}") from None
+
+
+def _unescaped(path: str) -> str:
+    """MLflow shows a local path as a URI, but a shell's completion gives it literally."""
+    is_literal = path.startswith("s3://") or Path(path).exists()
+    return path if is_literal else unquote(path.removeprefix("file://"))
+
+
+def _registered_run(client: "MlflowClient", uri: str) -> str:
     name, separator, which = re.split(r"([/@]|$)", uri.removeprefix("models:/"), maxsplit=1)
-    try:
-        if separator == "@":
-            version = client.get_model_version_by_alias(name, which)
-        elif which in ("", "latest"):
-            version = max(
-                client.get_registered_model(name).latest_versions, key=lambda v: int(v.version)
-            )
-        else:
-            version = client.get_model_version(name, which)
-        folder = user_cache_path("twostream") / "models" / fingerprint(version.run_id)
-        if not folder.exists():
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-                inside = f"{_ARTIFACT}/{_FOLDER_INSIDE}"
-                Path(client.download_artifacts(str(version.run_id), inside, scratch)).rename(folder)
-    except MlflowException as error:
-        where = redact(config.resolved_uri)
-        raise InputError(f"Could not get {uri} from {where}: {redact(error.message)}") from None
-    return locate(folder)
+    if separator == "@":
+        version = client.get_model_version_by_alias(name, which)
+    elif which in ("", "latest"):
+        if not (versions := client.get_registered_model(name).latest_versions):
+            raise FileNotFoundError(f"{name} has no versions.")
+        version = max(versions, key=lambda each: int(each.version))
+    else:
+        version = client.get_model_version(name, which)
+    return str(version.run_id)
+
+
+def _model_of(client: "MlflowClient", run_id: str) -> Path:
+    artifacts = client.get_run(run_id).info.artifact_uri
+    if local := local_folder(artifacts):
+        folder = local / _SAVED_MODEL
+    elif not (folder := user_cache_path("twostream") / "models" / fingerprint(run_id)).exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            downloaded = download(client, artifacts, _SAVED_MODEL, scratch)
+            with suppress(OSError):  # Another process may have just finished the same download.
+                downloaded.rename(folder)
+    if not (folder / "model.json").is_file():
+        raise FileNotFoundError(f"the run has no model in {artifacts}.")
+    return folder

@@ -1,64 +1,26 @@
 """MLflow runs that are known by a key, so that resuming or repeating a job duplicates nothing."""
 
-import tempfile
 import time
-import uuid
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from contextlib import closing, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 from twostream.config import fingerprint
-from twostream.errors import JobError
+from twostream.errors import InputError, JobError
+from twostream.redaction import redact
 from twostream.storage import Location
-from twostream.tracking.client import connect
+from twostream.tracking.artifacts import staging
 from twostream.tracking.code_version import code_version
-from twostream.tracking.config import TrackingConfig, redact
-from twostream.tracking.outbox import Outbox
+from twostream.tracking.tracker import Tracker
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+__all__ = ["Run", "Tracker"]
+
 _KEY_TAG = "twostream.key"
 _MAX_PARAM_LENGTH = 6000
-
-
-class Tracker:
-    """Connects only once there is something to log, so a finished job never imports MLflow."""
-
-    def __init__(self, config: TrackingConfig, output: Location) -> None:
-        self.config = config
-        self.server = redact(config.resolved_uri)
-        self.receipts = output / "logged" / _pairing(config, output)
-        self._failure: JobError | None = None
-
-    @cached_property
-    def connection(self) -> tuple["MlflowClient", str]:
-        if self._failure:  # a failing job tries to log its failure, and should not wait twice
-            raise self._failure
-        try:
-            return connect(self.config)
-        except JobError as error:
-            self._failure = error
-            raise
-
-    @cached_property
-    def outbox(self) -> Outbox:
-        return Outbox()
-
-    def flush(self, **patience: float) -> None:
-        if "outbox" in vars(self):
-            self.outbox.flush(**patience)
-
-
-def _pairing(config: TrackingConfig, output: Location) -> str:
-    """An id for this output in this MLflow. If either is deleted, runs start afresh."""
-    file = output / f"logged/{fingerprint(redact(config.resolved_uri), config.experiment)}.json"
-    database = config.sqlite_file
-    if not file.is_file() or (database and not database.is_file()):
-        file.write_json(uuid.uuid4().hex)
-    return file.read_json()
+_PATIENCE_AFTER_FAILURE_SECONDS = 10
 
 
 class Run:
@@ -80,16 +42,20 @@ class Run:
         once: bool = True,
     ) -> None:
         self.tracker, self.name, self.parent = tracker, name, parent
-        self.key: str = fingerprint(tracker.receipts.name, parent and parent.key, key)
+        self.key: str = fingerprint(tracker.receipts.output_id, parent and parent.key, key)
         self.tags: dict[str, str] = {**(parent.tags if parent else {}), **(tags or {})}
         self.on_open: Callable[[], None] = lambda: None
         self.is_open = False
         self._params = params or {}
-        self._receipt = tracker.receipts / f"{self.key}.json"
-        self._ids: dict[str, str] = self._receipt.read_json() if self._receipt.is_file() else {}
+        self._ids = tracker.receipts.read(self.key)
         self.has_receipt = bool(self._ids)
         self.is_logged: bool = (once and self.has_receipt) or bool(parent and parent.is_logged)
         self._began_ms = _now_ms()
+        # What MLflow holds of this run. Only the outbox's thread uses these.
+        self._child_keys: set[str] | None = None  # They are known only if the run is new.
+        self._earlier_metrics: set[str] = set()
+        self._logged_params: set[str] = set()
+        self._earlier_steps: dict[str, set[int]] = {}
 
     def backdate(self, seconds: float) -> "Run":
         """For work that was over before its run is logged."""
@@ -116,21 +82,26 @@ class Run:
         return f"/#/experiments/{self._ids['experiment']}/runs/{run}"
 
     def send(self, call: Callable[["MlflowClient", str], object]) -> None:
-        """Have `call(client, run_id)` made in the background."""
+        """Have `call(client, run_id)` made in the background. It raises if logging has failed."""
         if not self.is_logged:
             self.open()
-            client, _ = self.tracker.connection
-            self.tracker.outbox.send(lambda: call(client, self._ids["run"]))
+            self._raise_if_refused()
+            self.tracker.outbox.send(lambda: call(self.tracker.connection[0], self._ids["run"]))
 
     def open(self) -> None:
         if not (self.is_open or self.is_logged):
             if self.parent:
                 self.parent.open()
-            connection = self.tracker.connection
-            self._receipt.delete()
-            self.tracker.outbox.send(lambda: self._find_or_create(*connection))
+            self._raise_if_refused()
+            outbox = self.tracker.outbox
+            self.tracker.receipts.delete(self.key)
             self.is_open = True
+            outbox.send(lambda: self._find_or_create(*self.tracker.connection))
             self.on_open()
+
+    def _raise_if_refused(self) -> None:
+        if error := self.tracker.error:
+            raise error
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         """A step that the run already has, from before a restart, is left as it is."""
@@ -146,18 +117,23 @@ class Run:
         self.send(call)
 
     def log_params(self, params: Mapping[str, object]) -> None:
-        self.send(lambda client, run: _log_new_params(client, run, params))
+        self.send(lambda client, run: self._log_new_params(client, run, params))
 
     def set_tag(self, name: str, value: str) -> None:
         self.send(lambda client, run: client.set_tag(run, name, value))
 
     def log_text(self, text: str, name: str) -> None:
-        self.send(lambda client, run: client.log_text(run, text, name))
+        def call(client: "MlflowClient", run: str) -> None:
+            with staging(client, run) as staged:
+                (staged.path / name).parent.mkdir(parents=True, exist_ok=True)
+                (staged.path / name).write_text(text, encoding="utf-8")
+
+        self.send(call)
 
     def log_folder(self, folder: Location) -> None:
         def call(client: "MlflowClient", run: str) -> None:
-            with downloaded(folder) as path:
-                client.log_artifacts(run, str(path))
+            with staging(client, run) as staged:
+                staged.add(folder)
 
         self.send(call)
 
@@ -165,60 +141,70 @@ class Run:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: Any, trace: Any) -> None:
-        if not self.is_open:
-            return
-        if error is not None:
-            self.set_tag("error", redact(str(error))[:_MAX_PARAM_LENGTH])
-        status = "FINISHED" if kind is None else "KILLED" if kind is KeyboardInterrupt else "FAILED"
-        ended_ms = _now_ms()
-        self.send(lambda client, run: client.set_terminated(run, status, ended_ms))
-        if kind is None:
-            self.send(lambda *_: self._receipt.write_json(self._ids))
-        self.is_open = False
-        if self.parent is None and kind is None:
-            self.tracker.flush()
-        elif self.parent is None:
-            with suppress(JobError):  # the first error is the one to show
-                self.tracker.flush(patience_seconds=10)
+        """A root run also waits for all that was logged, and closes the tracker."""
+        with nullcontext() if self.parent else closing(self.tracker):
+            if self.is_open:
+                self.is_open = False
+                self._end(error)
+            if self.parent is None and error is None:
+                self.tracker.flush()
+            elif self.parent is None:
+                with suppress(JobError, InputError):  # The job's own error is the one to show.
+                    self.tracker.flush(_PATIENCE_AFTER_FAILURE_SECONDS)
+
+    def _end(self, error: BaseException | None) -> None:
+        outbox, ended_ms = self.tracker.outbox, _now_ms()
+
+        def terminate() -> None:
+            run, (client, _) = self._ids["run"], self.tracker.connection
+            status = "FINISHED"
+            if cause := error or outbox.error:
+                status = "KILLED" if isinstance(cause, KeyboardInterrupt) else "FAILED"
+                client.set_tag(run, "error", redact(str(cause))[:_MAX_PARAM_LENGTH])
+            client.set_terminated(run, status, ended_ms)
+
+        outbox.send(terminate, even_after_refusal=True)
+        if error is None:
+            outbox.send(lambda: self.tracker.receipts.write(self.key, self._ids))
 
     def _find_or_create(self, client: "MlflowClient", experiment: str) -> None:
-        if found := client.search_runs([experiment], f"tags.`{_KEY_TAG}` = '{self.key}'"):
-            run = found[0].info.run_id
-            client.update_run(run, status="RUNNING")
+        # Searching is the costliest call, and a new parent has only the children that we gave it.
+        siblings = self.parent._child_keys if self.parent else None
+        found = []
+        if siblings is None or self.key in siblings:
+            found = client.search_runs([experiment], f"tags.`{_KEY_TAG}` = '{self.key}'")
+        else:
+            siblings.add(self.key)  # If the reply is lost, the next attempt must search.
+        if found:
+            run = found[0]
+            client.update_run(run.info.run_id, status="RUNNING")
         else:
             tags = self.tags | code_version() | {_KEY_TAG: self.key}
             if self.parent:
                 tags["mlflow.parentRunId"] = self.parent._ids["run"]
-            run = client.create_run(experiment, self._began_ms, tags, self.name).info.run_id
-        self._ids = {"experiment": experiment, "run": run}
-        self._earlier_steps: dict[str, set[int]] = {}
-        _log_new_params(client, run, self._params)
+            run = client.create_run(experiment, self._began_ms, tags, self.name)
+        self._ids = {"experiment": experiment, "run": run.info.run_id}
+        self._child_keys = None if found else set()
+        self._logged_params, self._earlier_metrics = set(run.data.params), set(run.data.metrics)
+        self._earlier_steps = {}
+        self._log_new_params(client, run.info.run_id, self._params)
 
     def _steps_before(self, client: "MlflowClient", run: str, metric: str) -> set[int]:
-        if metric not in self._earlier_steps:
+        if metric in self._earlier_metrics and metric not in self._earlier_steps:
             history = client.get_metric_history(run, metric)
             self._earlier_steps[metric] = {point.step for point in history}
-        return self._earlier_steps[metric]
+        return self._earlier_steps.get(metric, set())
 
+    def _log_new_params(
+        self, client: "MlflowClient", run: str, params: Mapping[str, object]
+    ) -> None:
+        """MLflow refuses to change a parameter, so a resumed run keeps those that it has."""
+        from mlflow.entities import Param
 
-@contextmanager
-def downloaded(folder: Location, name: str = "copy") -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as scratch:
-        for entry in folder.walk():
-            copy = Path(scratch, name, entry.path)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes((folder / entry.path).read_bytes())
-        yield Path(scratch, name)
-
-
-def _log_new_params(client: "MlflowClient", run: str, params: Mapping[str, object]) -> None:
-    """MLflow refuses to change a parameter, so a resumed run keeps those that it has."""
-    from mlflow.entities import Param
-
-    if params:
-        known = client.get_run(run).data.params
-        new = {name: str(value) for name, value in params.items() if name not in known}
-        client.log_batch(run, params=[Param(k, v[:_MAX_PARAM_LENGTH]) for k, v in new.items()])
+        if new := [name for name in params if name not in self._logged_params]:
+            batch = [Param(name, str(params[name])[:_MAX_PARAM_LENGTH]) for name in new]
+            client.log_batch(run, params=batch)
+            self._logged_params.update(new)
 
 
 def _now_ms() -> int:

@@ -1,5 +1,6 @@
 """What `mlflow models serve` runs. It takes a video's bytes, and never a path on the server."""
 
+import os
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,8 @@ from twostream.video.errors import VideoError
 
 class ServedModel:
     def __init__(self, folder: str) -> None:
-        self._predictor = Predictor(locate(folder))
+        trust_code = os.environ.get("TWOSTREAM_TRUST_CODE") == "1"
+        self._predictor = Predictor(locate(folder), trust_code=trust_code)
 
     def predict(self, model_input: pd.DataFrame, params: Any = None) -> list[dict[str, Any]]:
         return [self._predict_one(video) for video in model_input["video"]]
