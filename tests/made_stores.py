@@ -1,10 +1,10 @@
 """Stores filled by the real extraction code, on this thread instead of on Ray."""
 
-import hashlib
+import tempfile
 import time
 from pathlib import Path
 
-from twostream.datasets.sample import VideoFile
+from twostream.datasets.files import VideoFiles
 from twostream.extraction.plan import plan
 from twostream.extraction.worker import Extraction, fill_shard
 from twostream.flow.config import FlowConfig
@@ -22,12 +22,9 @@ def flow_layer(method="tvl1", direction="forward", step=1):
 
 
 def files_of(videos):
-    root = locate(videos)
-    return [
-        VideoFile(path, hashlib.sha256((root / path).read_bytes()).hexdigest(), size, modified_ns)
-        for path, size, modified_ns, _ in sorted(root.walk())
-        if path.endswith((".mp4", ".avi", ".mkv", ".gif", ".webm", ".mov"))
-    ]
+    with tempfile.TemporaryDirectory() as cache:
+        tree = VideoFiles(str(videos), locate(cache))
+        return list(tree.identify(sorted(tree.videos))[0].values())
 
 
 class ListSupply:

@@ -27,7 +27,7 @@ def test_each_field_joins_the_right_frames_across_segment_edges(count, steps):
         patch.setattr(rows, "SEGMENT_FRAMES", 8)
         patch.setattr(rows, "encode_fields", lambda ts, *_: list(itertools.pairwise(ts)))
         for start in range(0, count + 8, 8):  # A header may promise a segment too many.
-            frames = range(count)[start : start + rows.frames_needed(layers)]
+            frames = np.arange(count)[start : start + rows.frames_needed(layers)]
             for layer, made in rows.encode_rows(frames, start, layers, Estimator(None, 2)).items():
                 stored[layer] += made
     for step, made in zip(steps, stored.values(), strict=True):

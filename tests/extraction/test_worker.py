@@ -3,6 +3,7 @@
 import os
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 
@@ -150,6 +151,14 @@ def test_a_file_that_changes_after_planning_is_not_stored_under_its_old_content(
     assert not store.holds(FRAMES, planned.content)
 
 
+def test_a_folder_of_frames_is_a_video(tmp_path):
+    (tmp_path / "videos/clip").mkdir(parents=True)
+    for number, frame in enumerate(panning(4), 1):
+        cv2.imwrite(str(tmp_path / f"videos/clip/img_{number:05d}.png"), frame)
+    store, _ = extract_here(tmp_path / "videos", tmp_path / "store")
+    assert np.median(store.flow("clip", range(3))[..., 0]) == pytest.approx(1, abs=0.15)
+
+
 def test_each_frame_keeps_its_time(tmp_path):
     encode(tmp_path / "a.mp4", panning(5), milliseconds=[0, 40, 80, 200, 240])
     store, _ = extract_here(tmp_path, tmp_path / "store", directions=())
@@ -157,8 +166,6 @@ def test_each_frame_keeps_its_time(tmp_path):
 
 
 def test_the_same_motion_at_two_sizes_gives_nearly_the_same_flow(tmp_path):
-    import cv2
-
     grain = np.random.default_rng(0).integers(0, 255, (60, 80, 3), np.uint8)
     large = [np.roll(cv2.resize(grain, (640, 480)), 6 * t, 1) for t in range(3)]
     small = [cv2.resize(frame, (320, 240), interpolation=cv2.INTER_AREA) for frame in large]

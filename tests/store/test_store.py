@@ -113,6 +113,15 @@ def test_a_record_is_read_once_however_many_shards_there_are(tmp_path, monkeypat
         monkeypatch.setattr(Shard, "read_record", None)
 
 
+@pytest.mark.parametrize("content", ["0" * 32, "9f" * 16 + "-3", "1" * 32 + "-2"])
+def test_a_digest_is_never_taken_for_a_source_of_format_1(tmp_path, content):
+    prepare_store(locate(tmp_path), FrameConfig(), [FRAMES])
+    with write_shard(locate(tmp_path / "frames")) as writer:
+        writer.add(Segment("a", content, 1), [b"x", b"y"])
+    store = twostream.open_store(tmp_path)
+    assert (store.video(content).num_frames, store.files()) == (2, [])
+
+
 def test_an_interrupted_shard_does_not_count(tmp_path):
     root = locate(tmp_path)
     prepare_store(root, FrameConfig(), [FRAMES])

@@ -41,32 +41,39 @@ class _FlowRows:
         self._direction, self._step, self._estimator = layer.direction, layer.step, estimator
         self._field_rows = range(-start % layer.step, SEGMENT_FRAMES, layer.step)  # in the segment
         self._frames_seen = 0
-        self._batch: list[np.ndarray] = []
-        self._passed_over: np.ndarray | None = None  # the latest frame, if it is inside a field
+        self._batch: np.ndarray | None = None  # [T,H,W,3]; used again, as fresh memory is slow
+        self._batched = 0
+        self._latest: np.ndarray | None = None
         self._fields: list[bytes] = []
 
     def add(self, frame: np.ndarray) -> None:
-        row, rows = self._frames_seen, self._field_rows
+        row, self._latest = self._frames_seen, frame
         self._frames_seen += 1
-        if row in rows or row - self._step in rows:
-            self._batch.append(frame)
-            self._passed_over = None
-            if len(self._batch) > self._estimator.batch_pairs:
-                self._solve()
-        else:
-            self._passed_over = frame
+        if row in self._field_rows or row - self._step in self._field_rows:
+            self._keep(frame)
 
     def finish(self) -> list[bytes]:
-        rows = [b""] * min(self._frames_seen - 1, SEGMENT_FRAMES)
+        if self._latest is None:
+            return []
+        last_row = self._frames_seen - 1
+        rows = [b""] * min(last_row, SEGMENT_FRAMES)
         field_rows = range(self._field_rows.start, len(rows), self._step)
-        is_one_short = len(self._fields) + len(self._batch) - 1 < len(field_rows)
-        if field_rows and is_one_short and self._passed_over is not None:
-            self._batch.append(self._passed_over)  # The video ends within the last field's step.
+        if field_rows and field_rows[-1] + self._step > last_row:
+            self._keep(self._latest)  # The video ends within the last field's step.
         self._solve()
         rows[field_rows.start :: self._step] = self._fields
         return rows
 
+    def _keep(self, frame: np.ndarray) -> None:
+        if self._batch is None:
+            self._batch = np.empty((self._estimator.batch_pairs + 1, *frame.shape), frame.dtype)
+        self._batch[self._batched] = frame
+        self._batched += 1
+        if self._batched == len(self._batch):
+            self._solve()
+
     def _solve(self) -> None:
-        if len(self._batch) > 1:
-            self._fields += encode_fields(np.stack(self._batch), self._estimator, self._direction)
-            del self._batch[:-1]
+        if self._batch is not None and self._batched > 1:
+            frames = self._batch[: self._batched]
+            self._fields += encode_fields(frames, self._estimator, self._direction)
+            self._batch[0], self._batched = frames[-1], 1

@@ -25,7 +25,8 @@ from twostream.video.files import local_video
 
 MAX_SHARD_BYTES = 128 * 2**20
 MAX_CRASHES = 3
-_FRAMES_A_WATCH = 16  # Setting the watchdog starts a thread, which is too slow for every frame.
+# Setting the watchdog starts a thread, while holding more frames than this costs page faults.
+_FRAMES_A_WATCH = 4
 
 
 @dataclass(frozen=True)
