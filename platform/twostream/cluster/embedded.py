@@ -30,9 +30,18 @@ _LEAN = {
     "RAY_task_events_report_interval_ms": "0",
     "RAY_event_stats": "0",
     "RAY_enable_timeline": "0",
-    "RAY_worker_niceness": "0",
-    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "0",
+    "RAY_io_context_event_loop_lag_collection_interval_ms": "-1",
+    "RAY_raylet_report_resources_period_milliseconds": "500",
+    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "0",  # a stub of the dashboard starts in any case
     "RAY_START_HOOK": f"{__name__}.leave_out_servers",
+}
+_WORKER_SETTINGS = {
+    "RAY_worker_niceness": "0",
+    # The first workers start while the driver plans, and load what Data, Train and Tune all need.
+    "RAY_enable_worker_prestart": "1",
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_preload_python_modules": "ray.data",
+    "OPENBLAS_NUM_THREADS": "1",  # that is before Ray limits NumPy's threads
 }
 _START = (
     "start --head --block --include-dashboard=false --include-log-monitor=false "
@@ -106,7 +115,7 @@ def _environment(folder: Path) -> dict[str, str]:
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
     }
     cache = {"XDG_CACHE_HOME": str(Path.home() / ".cache")}  # it may not exist to be linked yet
-    return _LEAN | cache | dict(os.environ) | LOOPBACK_ONLY | own
+    return _LEAN | _WORKER_SETTINGS | cache | dict(os.environ) | LOOPBACK_ONLY | own
 
 
 def _private_home(folder: Path) -> Path:

@@ -21,6 +21,7 @@ def restored() -> Iterator[None]:
         stack.enter_context(warnings.catch_warnings())
         stack.callback(_set_environment, dict(os.environ))
         stack.callback(setattr, sys, "excepthook", sys.excepthook)
+        stack.callback(logging.setLogRecordFactory, logging.getLogRecordFactory())
         for name in ("", "ray", "ray.data", "ray.train", "ray.tune"):
             logger = logging.getLogger(name)
             if not name or name in sys.modules:  # else its import is yet to set it up

@@ -1,15 +1,13 @@
 """A Ray Data job whose rows are units of work, and which the driver can watch and stop."""
 
-import ctypes
-import threading
 import warnings
 from collections.abc import Callable, Generator
-from concurrent.futures import Future, wait
 from typing import Any
 
 import ray.data
 
 from twostream.cluster import session
+from twostream.cluster.background import BackgroundCall
 from twostream.cluster.placement import Demand
 from twostream.cluster.waiting import while_waiting
 
@@ -32,26 +30,16 @@ def while_executing(
     dataset: ray.data.Dataset, demand: Demand, on_row: Callable[[], None] = lambda: None
 ) -> Generator[None, None, None]:
     """Yields every second until all rows are done. Closing it early stops the rest."""
-    outcome: Future[None] = Future()
 
     def consume() -> None:
-        try:
-            for _ in dataset.iter_internal_ref_bundles():
-                on_row()
-            outcome.set_result(None)
-        except BaseException as error:
-            outcome.set_exception(error)
+        for _ in dataset.iter_internal_ref_bundles():
+            on_row()
 
-    consumer = threading.Thread(target=consume, daemon=True)
-    consumer.start()
+    consumer = BackgroundCall(consume)
     try:
-        yield from while_waiting(lambda seconds: bool(wait([outcome], seconds).done), demand)
+        yield from while_waiting(consumer.ends_within, demand)
     finally:
-        if not outcome.done():
-            # Ray Data has no call that stops a job, but stops one whose consumer is interrupted.
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                ctypes.c_ulong(consumer.ident or 0), ctypes.py_object(SystemExit)
-            )
-            consumer.join(10)
+        # Ray Data has no call that stops a job, but stops one whose consumer is interrupted.
+        consumer.interrupt()
     with session.plain_errors():
-        outcome.result()
+        consumer.outcome.result()

@@ -19,6 +19,7 @@ from urllib.parse import urlsplit
 
 import twostream
 from twostream.cluster import embedded, process_state, shipping
+from twostream.cluster.background import BackgroundCall
 from twostream.cluster.shipping import ship as ship
 from twostream.errors import InputError, JobError
 
@@ -112,9 +113,15 @@ def _join(address: str) -> None:
 def _initialise(address: str, **options: Any) -> None:
     import ray
 
-    with process_state.uninterrupted():
-        _open_session().cleanup.callback(ray.shutdown)
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+    # On the main thread Ray would take SIGTERM over, and Ctrl-C would leave it half set up.
+    init = BackgroundCall(
+        lambda: ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+    )
+    try:
+        init.outcome.result()
+    finally:
+        if init.ends_within(5):
+            _open_session().cleanup.callback(ray.shutdown)
 
 
 def _open_session() -> _Session:

@@ -1,7 +1,7 @@
 """The training loop on Ray Train's workers."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -20,22 +20,29 @@ _DIVERGED = "diverged.txt"
 
 
 def while_training(tasks: Sequence["Task"]) -> Iterator[None]:
-    """Train the tasks in turn on one group of workers, yielding now and then.
-
-    Leaving the loop early stops the workers.
-    """
+    """Train the tasks in turn on one group of workers, yielding now and then."""
     config = tasks[0].config
     placement = place_workers(config)
-    work = partial(_work, tasks, max(1, math.floor(placement.cpus)))
+    work = partial(_train, tasks, max(1, math.floor(placement.cpus)))
+    yield from while_workers_run(work, placement, config.max_restarts)
+    for task in tasks:
+        if not task.weights.is_file():
+            raise JobError((task.folder / _DIVERGED).read_bytes().decode())
+
+
+def while_workers_run(
+    work: Callable[[], None], placement: Placement, max_restarts: int
+) -> Iterator[None]:
+    """Call `work` on each worker of a torch process group. Closing this early stops them."""
     reference = ray.put(portable(work, same_machine=session.is_embedded()))
     with session.scratch_for_ray() as scratch:  # our checkpoints are found by the task's hash
         # Ray Train has no call that stops a run, but a run ends with the task that began it.
         run = _fit.options(label_selector=session.this_node()).remote(
-            [reference], placement, config.max_restarts, scratch
+            [reference], placement, max_restarts, scratch
         )
         try:
             yield from while_waiting(
-                lambda s: bool(ray.wait([run], timeout=s)[0]), placement.demand
+                lambda seconds: bool(ray.wait([run], timeout=seconds)[0]), placement.demand
             )
         except BaseException:
             if ray.is_initialized():
@@ -43,9 +50,6 @@ def while_training(tasks: Sequence["Task"]) -> Iterator[None]:
             raise
         with session.plain_errors():
             ray.get(run)
-    for task in tasks:
-        if not task.weights.is_file():
-            raise JobError((task.folder / _DIVERGED).read_bytes().decode())
 
 
 @ray.remote(num_cpus=0, max_retries=0)
@@ -57,7 +61,7 @@ def _fit(work: list[Any], placement: Placement, max_restarts: int, scratch: str)
         fit(lambda: ray.get(work[0])(), placement, max_restarts, scratch)
 
 
-def _work(tasks: Sequence["Task"], threads: int) -> None:
+def _train(tasks: Sequence["Task"], threads: int) -> None:
     import ray.train
     import torch
     from ray.train.torch import get_device
@@ -66,13 +70,15 @@ def _work(tasks: Sequence["Task"], threads: int) -> None:
     from twostream.training.loop import Diverged, train
 
     torch.set_num_threads(threads)
+    if (device := get_device()).type == "cuda":
+        torch.cuda.set_device(device)
     torch.backends.cudnn.benchmark = True
     workers_on_node = ray.train.get_context().get_local_world_size()
     for task in tasks:
         if task.weights.is_file():  # finished before a restart
             continue
         try:
-            train(task, get_device(), threads, workers_on_node)
+            train(task, device, threads, workers_on_node)
         except Diverged as error:  # returning spares Ray Train's retries
             if distributed.rank() == 0:
                 (task.folder / _DIVERGED).write_bytes(str(error).encode())

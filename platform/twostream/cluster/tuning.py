@@ -10,7 +10,7 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
-from twostream.cluster import session
+from twostream.cluster import process_state, session
 from twostream.cluster.shipping import portable
 from twostream.errors import InputError, JobError
 from twostream.search.config import Params
@@ -21,6 +21,11 @@ from twostream.storage import Location
 log = logging.getLogger(__name__)
 
 _MORE_EPOCHS_THAN_ANY = 10**6
+_SETTINGS = {
+    "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints a banner even when silenced
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # the outcomes are all that a sweep needs to go on
+}
 
 
 class Report(Protocol):
@@ -85,8 +90,6 @@ def run_trials(
     `grace_epochs`, ASHA stops trials that have fallen behind after that many epochs.
     """
     session.quiet("ray.tune")
-    os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"
-    os.environ["RAY_AIR_NEW_OUTPUT"] = "0"  # the new output prints a banner even when silenced
     searcher = _Searcher(proposer, folder, on_outcome)
     if not searcher.waiting:
         return
@@ -99,7 +102,8 @@ def run_trials(
     trainable = tune.with_parameters(
         _call, trial=portable(trial, same_machine=session.is_embedded())
     )
-    with session.scratch_for_ray() as scratch:
+    with session.scratch_for_ray() as scratch, process_state.restored(), session.plain_errors():
+        os.environ.update(_SETTINGS, TUNE_MAX_PENDING_TRIALS_PG=str(at_once))
         tuner = tune.Tuner(
             tune.with_resources(trainable, resources),
             tune_config=tune.TuneConfig(

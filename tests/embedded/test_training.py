@@ -1,0 +1,49 @@
+import os
+from functools import partial
+
+import psutil
+import pytest
+import ray
+
+from twostream.cluster import session
+from twostream.cluster.placement import Demand, Placement
+from twostream.cluster.training import while_workers_run
+from twostream.errors import InputError
+
+from .waiting import wait_for
+
+pytestmark = pytest.mark.usefixtures("embedded")
+
+
+def workers(count):
+    return Placement(count, Demand("the test", count, cpus=0.5))
+
+
+def add_up_then_refuse():
+    import torch
+
+    total = torch.tensor(torch.distributed.get_rank() + 1)
+    torch.distributed.all_reduce(total)
+    torch.distributed.barrier()
+    raise InputError(f"The sum is {total}.")
+
+
+def stay(folder):
+    (folder / str(os.getpid())).touch()
+    wait_for(lambda: False, seconds=600)
+
+
+def test_workers_form_a_process_group_and_their_error_arrives_as_it_was():
+    with pytest.raises(InputError) as caught:
+        list(while_workers_run(add_up_then_refuse, workers(2), max_restarts=0))
+    assert str(caught.value) == "The sum is 3."
+
+
+def test_a_run_that_is_left_early_gives_its_workers_back(tmp_path):
+    waits = while_workers_run(partial(stay, tmp_path), workers(1), max_restarts=3)
+    while not any(tmp_path.iterdir()):
+        next(waits)
+    waits.close()
+    wait_for(lambda: ray.available_resources().get("CPU") == session.total("CPU"))
+    (worker,) = tmp_path.iterdir()
+    wait_for(lambda: not psutil.pid_exists(int(worker.name)))
