@@ -135,6 +135,17 @@ def test_the_grid_changes_most_where_the_video_changes(published):
 
 
 @torch.no_grad()
+def test_change_pooling_keeps_the_samples_of_a_batch_apart(published):
+    backbone = pretrained(described(published[1], pooling="change"))
+    clips = torch.randn(2, 3, LENGTH, SIZE, SIZE)
+
+    together, alone = (backbone.pool(backbone.features(each)) for each in (clips, clips[1:]))
+
+    assert together.shape == (2, backbone.width)
+    assert_close(together[1:], alone, **TOLERANCE)
+
+
+@torch.no_grad()
 def test_a_video_model_takes_raw_flow_with_its_first_filter_averaged(published):
     rgb, flow = (pretrained(described(published[1], c)) for c in (StreamConfig, FlowStreamConfig))
     grey = torch.randn(1, 1, LENGTH, SIZE, SIZE)

@@ -7,8 +7,6 @@ from twostream.models.backbones.base import Backbone
 from twostream.models.flow_network import FlowNetwork
 from twostream.models.stream_config import FlowStreamConfig, StreamConfig
 
-_STILL_PIXELS = 1.0  # A snippet whose fastest motion is slower than this stays pale.
-
 
 class Intake(nn.Module):
     """Normalises snippets [B,K,T,C,S,S], and folds each sample's K snippets into the batch."""
@@ -33,24 +31,26 @@ class Intake(nn.Module):
         stacks = snippets.flatten(0, 1)  # [N,T,C,S,S]
         if self.flow_network:
             stacks = self.flow_network(stacks)
-        if self.bound:
-            stacks = stacks.clamp(-self.bound, self.bound)
-        if self.picture:
-            stacks = picture_flow(stacks)
-        if self.picture or not self.bound:
+        if self.bound is None:
             stacks = stacks - self.mean
+        elif self.picture:
+            stacks = picture_flow(stacks, self.bound) - self.mean
+        else:
+            stacks = stacks.clamp(-self.bound, self.bound)
         stacks = stacks.div_(self.std)
         if self.takes_clips:
             return stacks.transpose(1, 2)  # [N,C,T,S,S]
         return stacks.flatten(1, 2)  # [N,T*C,S,S], x and y interleaved
 
 
-def picture_flow(fields: Tensor) -> Tensor:
-    """Fields [N,T,2,S,S] as RGB from 0 to 1 [N,T,3,S,S]: hue is direction, and still is white."""
+def picture_flow(fields: Tensor, bound: float) -> Tensor:
+    """Fields [N,T,2,S,S] as RGB from 0 to 1 [N,T,3,S,S]. Hue is direction, and still is white.
+
+    Saturation is the square root of speed over `bound`, so that slow motion stays visible.
+    """
     x, y = fields.unbind(2)
-    speed = (x * x + y * y + 1e-12).sqrt()
-    fastest = speed.amax((1, 2, 3), keepdim=True).clamp(min=_STILL_PIXELS)
+    speed = (x * x + y * y + 1e-20).sqrt()[:, :, None]
     # Red, green and blue are the direction's components along three axes, 120 degrees apart.
     components = torch.stack([x, 0.866 * y - 0.5 * x, -0.866 * y - 0.5 * x], dim=2)
-    hue = (0.5 + components / speed[:, :, None]).clamp(0, 1)
-    return 1 - (speed / fastest).sqrt()[:, :, None] * (1 - hue)
+    hue = (0.5 + components / speed).clamp(0, 1)
+    return 1 - (speed / bound).clamp(max=1).sqrt() * (1 - hue)

@@ -14,6 +14,7 @@ class StreamConfig(FrameInput):
     backbone: str = "resnet18.a1_in1k"  # see docs/backbones.md
     weights: str = "imagenet"  # or "scratch", a weights file, or a saved model
     dropout: float = Field(0.0, ge=0, lt=1)
+    pooling: Literal["model", "change"] = "model"  # "change" keeps the order of time
     head: Literal["linear", "attentive"] = "linear"
     tokens: int = Field(64, ge=1)  # the most that are kept of a view, for a frozen attentive head
     spread: bool = False  # whether a snippet is spread evenly over the whole sample
@@ -34,7 +35,7 @@ class FlowNetworkConfig(Config):
 
 
 class FlowStreamConfig(FlowInput, StreamConfig):
-    bound: float = Field(20, gt=0)  # flow is clipped to this many pixels
+    bound: float = Field(20, gt=0)  # flow is clipped here, and a picture is fully coloured
     unit: float = Field(5, gt=0)  # the pixels of motion that the backbone sees as 1
     picture: bool = False  # whether the backbone sees each field colour-coded, as an RGB image
     network: FlowNetworkConfig | None = None

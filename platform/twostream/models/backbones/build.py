@@ -1,5 +1,6 @@
 """From a backbone's name to the network."""
 
+from twostream.errors import InputError
 from twostream.models.backbones import hub
 from twostream.models.backbones.base import Backbone
 from twostream.models.backbones.c3d import C3d
@@ -7,6 +8,7 @@ from twostream.models.backbones.cnn_m import CnnM
 from twostream.models.backbones.each_frame import EachFrame
 from twostream.models.backbones.grid import Grid
 from twostream.models.backbones.slowfast import SlowFast
+from twostream.models.backbones.video import VideoBackbone
 from twostream.models.stream_config import FlowStreamConfig, StreamConfig
 from twostream.plugins import is_import_path, load_plugin
 
@@ -22,7 +24,14 @@ def build_backbone(config: StreamConfig, initialise: bool = True) -> Backbone:
     backbone = _construct(config, takes_flow, initialise)
     backbone.takes_flow = takes_flow
     if config.spread and not backbone.takes_clips:
-        return EachFrame(backbone, config.length)
+        backbone = EachFrame(backbone, config.length)
+    if config.pooling == "change":
+        if not isinstance(backbone, VideoBackbone):
+            raise InputError(
+                "pooling=change needs a video model of transformers or torchvision, or an image "
+                f"model with spread=true, which {config.backbone} is not; set pooling=model."
+            )
+        backbone.use_change_pooling()
     return backbone
 
 

@@ -3,30 +3,33 @@
 from torch import Tensor, nn
 
 from twostream.models.backbones.base import Backbone
+from twostream.models.backbones.video import VideoBackbone
 
 
-class EachFrame(Backbone):
+class EachFrame(VideoBackbone):
     """Passes each frame through an image backbone, and averages its features over time."""
-
-    takes_clips = True
 
     def __init__(self, image: Backbone, length: int) -> None:
         super().__init__()
         self.image, self.length = image, length
         self.mean, self.std, self.takes_flow = image.mean, image.std, image.takes_flow
-        self.width, self.token_width = image.width, image.token_width
+        self.width = self.step_width = image.width
+        self.token_width = image.token_width
 
     def features(self, images: Tensor) -> Tensor:
         return self.image.features(images.transpose(1, 2).flatten(0, 1))  # [N*T,...]
 
-    def pool(self, features: Tensor) -> Tensor:
-        return self._by_clip(self.image.pool(features)).mean(1)
+    def steps(self, features: Tensor) -> Tensor:
+        return self._by_clip(self.image.pool(features))
+
+    def summary(self, features: Tensor) -> Tensor:
+        return self.steps(features).mean(1)
 
     def tokens(self, features: Tensor) -> Tensor:
         return self._by_clip(self.image.tokens(features)).flatten(1, 2)
 
-    def grid(self, features: Tensor) -> Tensor:
-        return self._by_clip(self.image.grid(features)).mean(1)
+    def volume(self, features: Tensor) -> Tensor:
+        return self._by_clip(self.image.grid(features)).transpose(1, 2)
 
     def blocks(self) -> list[nn.Module]:
         return self.image.blocks()

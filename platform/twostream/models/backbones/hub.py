@@ -47,7 +47,7 @@ _SUPPORTED = "X-CLIP, V-JEPA 2, VideoMAE, TimeSformer, ViViT and VideoPrism"
 # These say nothing of the video network. The last two could make transformers fetch or run code.
 _IGNORED_SETTINGS = {
     *("id2label", "label2id", "text_config", "text_config_dict", "transformers_version"),
-    *("architectures", "auto_map", "dtype", "torch_dtype"),
+    *("architectures", "dtype", "torch_dtype"),
     *("attn_implementation", "quantization_config"),
 }
 
@@ -99,12 +99,7 @@ def _describe_transformers(name: str) -> tuple[_Input, dict[str, Any]]:
     if not (config_file := files.first_of("config.json")):
         raise InputError("it has no config.json, so it is not a transformers model.")
     config = _read_json(config_file)
-    if (kind := str(config.get("model_type"))) not in _TRANSFORMERS_INPUTS:
-        cause = "needs code of its own, which is never run" if "auto_map" in config else None
-        raise InputError(
-            f"it {cause or f'is a {kind} model, not a video model that can be used'}. "
-            f"The video models are {_SUPPORTED}; image models are named as in timm."
-        )
+    kind = _video_model_type(config)
     if files.folder:
         version = {"digest": _weights_digest(files.folder)}
     else:  # The cache keeps a model's files in a folder named after their commit.
@@ -122,6 +117,21 @@ def _describe_transformers(name: str) -> tuple[_Input, dict[str, Any]]:
         normalisation=_normalisation(processor.get("video_processor", processor), kind),
     )
     return native, {"config": network_settings(config)} | version
+
+
+def _video_model_type(config: dict[str, Any]) -> str:
+    kind = str(config.get("model_type", ""))
+    if "auto_map" in config:
+        cause = "it needs code of its own, which is never run"
+    elif not kind:
+        cause = "its config.json names no model_type"
+    elif kind not in _TRANSFORMERS_INPUTS:
+        cause = f"it is a {kind} model, not a video model that can be used"
+    else:
+        return kind
+    raise InputError(
+        f"{cause}. The video models are {_SUPPORTED}; image models are named as in timm."
+    )
 
 
 def _normalisation(processor: dict[str, Any], kind: str) -> tuple[Any, Any]:

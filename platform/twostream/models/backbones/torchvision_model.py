@@ -8,11 +8,11 @@ from torchvision.models import get_model, get_model_weights
 
 from twostream.models.backbones.adaptation import load_adapted
 from twostream.models.backbones.base import Backbone, with_parameters
+from twostream.models.backbones.video import VideoBackbone
 from twostream.models.convolution import Conv3d
 
 
-class TorchvisionBackbone(Backbone):
-    takes_clips = True
+class TorchvisionBackbone(VideoBackbone):
     classifier = "head"
 
     def __init__(self, name: str, architecture: dict[str, Any], channels: int) -> None:
@@ -20,18 +20,14 @@ class TorchvisionBackbone(Backbone):
         self._published = get_model_weights(name)[architecture["revision"]]
         self.mean, self.std = architecture["mean"], architecture["std"]
         self.net: Any = get_model(name)
-        self.width = self.token_width = next(getattr(self.net, self.classifier).parameters()).shape[
-            1
-        ]
+        classifier_weight = next(getattr(self.net, self.classifier).parameters())
+        self.width = self.token_width = self.step_width = classifier_weight.shape[1]
         delattr(self.net, self.classifier)
         convolutions = [each for each in self.net.modules() if isinstance(each, nn.Conv3d)]
         for convolution in convolutions:
             convolution.__class__ = Conv3d  # Ours has the right gradients on a CPU.
         first = convolutions[0]
         first.in_channels, first.weight = channels, nn.Parameter(first.weight[:, :channels].clone())
-
-    def pool(self, features: Tensor) -> Tensor:
-        return self.tokens(features).mean(1)
 
     def load_pretrained(self) -> None:
         load_adapted(self.net, self._published.get_state_dict(weights_only=True), self.takes_flow)
@@ -56,7 +52,7 @@ class S3d(TorchvisionBackbone):
     def features(self, images: Tensor) -> Tensor:
         return self.net.features(images)
 
-    def pool(self, features: Tensor) -> Tensor:
+    def summary(self, features: Tensor) -> Tensor:
         """S3D averages overlapping pairs of time steps, so the first and last count half."""
         return F.avg_pool1d(features.mean((3, 4)), 2, stride=1).mean(2)
 
@@ -85,14 +81,14 @@ class MViT(TorchvisionBackbone):
             tokens, shape = block(tokens, shape)
         return self.net.norm(tokens)
 
-    def pool(self, features: Tensor) -> Tensor:
+    def summary(self, features: Tensor) -> Tensor:
         return features[:, 0]
 
     def tokens(self, features: Tensor) -> Tensor:
         return features
 
-    def grid(self, features: Tensor) -> Tensor:
-        return features[:, 1:].mT.unflatten(2, (-1, 7, 7)).mean(2)
+    def volume(self, features: Tensor) -> Tensor:
+        return features[:, 1:].mT.unflatten(2, (-1, 7, 7))
 
     def blocks(self) -> list[nn.Module]:
         return list(self.net.blocks)

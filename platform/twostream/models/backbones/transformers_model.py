@@ -16,13 +16,13 @@ from twostream.models.backbones.adaptation import load_adapted
 from twostream.models.backbones.base import Backbone
 from twostream.models.backbones.hub import TRANSFORMERS, network_settings
 from twostream.models.backbones.hub_files import ModelFiles
+from twostream.models.backbones.video import VideoBackbone
 from twostream.models.stream_config import StreamConfig
 
 
-class TransformersBackbone(Backbone):
+class TransformersBackbone(VideoBackbone):
     """Its features are the last hidden states, [N,tokens,token_width]."""
 
-    takes_clips = True
     model_class: ClassVar[str]  # by name, since importing each takes time
     model_options: ClassVar[dict[str, Any]] = {}
     load_options: ClassVar[dict[str, Any]] = {}
@@ -43,7 +43,7 @@ class TransformersBackbone(Backbone):
         patch = getattr(vision, "patch_size", None) or vision.tubelet_size
         self.side = stream.size // (patch if isinstance(patch, int) else patch[-1])
         self.mean, self.std = architecture["mean"], architecture["std"]
-        self.width = self.token_width = vision.hidden_size
+        self.width = self.token_width = self.step_width = vision.hidden_size
 
     def settings(self, published: dict[str, Any], channels: int) -> dict[str, Any]:
         return published | {"num_channels": channels}
@@ -54,15 +54,15 @@ class TransformersBackbone(Backbone):
     def features(self, images: Tensor) -> Tensor:
         return self.net(images.transpose(1, 2)).last_hidden_state
 
-    def pool(self, features: Tensor) -> Tensor:
+    def summary(self, features: Tensor) -> Tensor:
         return features[:, 0] if self.has_class_token else features.mean(1)
 
     def tokens(self, features: Tensor) -> Tensor:
         return features
 
-    def grid(self, features: Tensor) -> Tensor:
+    def volume(self, features: Tensor) -> Tensor:
         patches = features[:, int(self.has_class_token) :]
-        return patches.unflatten(1, (-1, self.side, self.side)).mean(1).permute(0, 3, 1, 2)
+        return patches.unflatten(1, (-1, self.side, self.side)).movedim(-1, 1)
 
     def blocks(self) -> list[nn.Module]:
         return [block for path in self.block_lists for block in self.net.get_submodule(path)]
@@ -104,6 +104,7 @@ class XClip(TransformersBackbone):
         super().__init__(*arguments)
         self.length = self.net.config.vision_config.num_frames
         self.width = self.net.config.projection_dim
+        self.step_width += self.width
 
     def settings(self, published: dict[str, Any], channels: int) -> dict[str, Any]:
         vision = super().settings(published.get("vision_config", {}), channels)
@@ -117,18 +118,25 @@ class XClip(TransformersBackbone):
         _register_last(self.net.vision_model, "encoder", "post_layernorm")
 
     def features(self, images: Tensor) -> Tensor:
-        return self.net.vision_model(images.transpose(1, 2).flatten(0, 1)).last_hidden_state
+        tower = self.net.vision_model
+        return tower.post_layernorm(tower(images.transpose(1, 2).flatten(0, 1)).last_hidden_state)
 
-    def pool(self, features: Tensor) -> Tensor:
-        frames = self.net.visual_projection(self.net.vision_model.post_layernorm(features[:, 0]))
-        return self.net.mit(frames.unflatten(0, (-1, self.length))).pooler_output
+    def summary(self, features: Tensor) -> Tensor:
+        return self._across_frames(features).mean(1)
+
+    def steps(self, features: Tensor) -> Tensor:
+        class_tokens = features[:, 0].unflatten(0, (-1, self.length))
+        return torch.cat([self._across_frames(features), class_tokens], dim=2)
 
     def tokens(self, features: Tensor) -> Tensor:
-        normalised = self.net.vision_model.post_layernorm(features)
-        return normalised.unflatten(0, (-1, self.length)).flatten(1, 2)
+        return features.unflatten(0, (-1, self.length)).flatten(1, 2)
 
-    def grid(self, features: Tensor) -> Tensor:
-        return super().grid(features[:, 1:].unflatten(0, (-1, self.length)).flatten(1, 2))
+    def volume(self, features: Tensor) -> Tensor:
+        return super().volume(self.tokens(features[:, 1:]))
+
+    def _across_frames(self, features: Tensor) -> Tensor:
+        frames = self.net.visual_projection(features[:, 0]).unflatten(0, (-1, self.length))
+        return self.net.mit(frames).last_hidden_state  # [N,T,projection_dim]
 
 
 class VJepa2(TransformersBackbone):
@@ -147,7 +155,7 @@ class VJepa2(TransformersBackbone):
 class VideoMae(TransformersBackbone):
     model_class = "VideoMAEModel"
 
-    def pool(self, features: Tensor) -> Tensor:
+    def summary(self, features: Tensor) -> Tensor:
         """Normalised as in VideoMAE's classifier, since its encoder may end without a norm."""
         return F.layer_norm(features.mean(1), (self.width,))
 
@@ -156,9 +164,9 @@ class TimeSformer(TransformersBackbone):
     model_class = "TimesformerModel"
     has_class_token = True
 
-    def grid(self, features: Tensor) -> Tensor:
+    def volume(self, features: Tensor) -> Tensor:
         """Time is the last axis of its tokens, where it is the first in other models."""
-        return features[:, 1:].unflatten(1, (self.side, self.side, -1)).mean(3).permute(0, 3, 1, 2)
+        return features[:, 1:].unflatten(1, (self.side, self.side, -1)).permute(0, 4, 3, 1, 2)
 
 
 class ViViT(TransformersBackbone):
