@@ -47,8 +47,8 @@ def named_store(root: str, files: list[VideoFile]) -> Store:
 
 def make_index(root: str, count: int) -> None:
     """Without the rows' sizes, which neither opening nor planning decodes."""
-    named_store(root, files := list(map(video, range(count))))
-    stored = [file for number, file in enumerate(files) if number % 10]
+    stored = [video(number) for number in range(count) if number % 10]
+    named_store(root, stored)
     schema = RECORD_SCHEMA.with_metadata({"size": str(SHARD_BYTES), "sha256": "0" * 64})
     rows = [
         Segment(each.id, each.content, 1, 0, FRAMES_A_VIDEO, True, 340, 256, 25.0)._asdict()

@@ -91,10 +91,14 @@ def test_a_kill_during_adoption_loses_nothing(videos, root, monkeypatch):
     assert extract(videos, root)[1] == []
 
 
-def decoding_as(monkeypatch, change):
+def decoding_as(monkeypatch, change, since=0):
     """Stands for a twin of the same name, size and time, or for a decoder that was corrected."""
-    real = decode.read_frames
-    monkeypatch.setattr(decode, "read_frames", lambda *call: map(change, real(*call)))
+    real = decode.pick_frames
+
+    def pick_frames(*call):
+        return {t: change(frame) if t >= since else frame for t, frame in real(*call).items()}
+
+    monkeypatch.setattr(decode, "pick_frames", pick_frames)
 
 
 @pytest.mark.parametrize(
@@ -105,6 +109,17 @@ def test_a_file_that_decodes_otherwise_is_extracted_afresh(videos, root, monkeyp
     store, (piece,) = extract(videos, root)
     assert (len(piece.layers), store.ids) == (3, [CLIP])
     assert prune(store)["rows"] == 5 + 4 + 4
+
+
+def test_a_twin_that_only_begins_alike_is_extracted_afresh(videos, root, monkeypatch):
+    decoding_as(monkeypatch, np.zeros_like, since=1)
+    assert len(extract(videos, root)[1]) == 1
+
+
+def test_only_a_default_store_forgets_the_files_deleted_before_the_upgrade(videos, root):
+    default = shutil.copytree(root, root.with_name(fingerprint(str(videos), WHOLE_FRAMES)))
+    assert list(extract(videos, root)[0].failures) == ["empty.avi"]  # It may be another dataset's.
+    assert extract(videos, default)[0].failures == {}
 
 
 def test_a_file_whose_rate_was_misread_is_extracted_afresh(videos, root, monkeypatch):

@@ -1,6 +1,7 @@
 """Which segments a layer holds, from its commit records."""
 
 import json
+import operator
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -80,7 +81,7 @@ class LayerIndex:
         self._table = _joined(tables)
         self._columns = self._table.columns
         self._shards = [shards[record.version] for record in self._records]
-        self._ends = list(accumulate(record.segments for record in self._records))
+        self._record_ends = list(accumulate(record.segments for record in self._records))
         # Only shards whose record can be read have a size.
         self.shard_sizes = {shards[record.version]: record.shard_size for record in self._records}
         self._details: dict[Shard, dict[int, RowDetails]] = {}
@@ -95,17 +96,29 @@ class LayerIndex:
         videos = self._table["video"].to_pylist() if self._format_1_rows else []
         for row in self._format_1_rows:
             contents[row] = content_of(videos[row], contents[row])
-        self._last_rows = dict(zip(contents, range(len(contents)), strict=True))
-        self._earlier_rows: dict[str, list[int]] = defaultdict(list)  # Most videos have none.
-        if len(self._last_rows) < len(contents):
+        self._main_rows = dict(zip(contents, range(len(contents)), strict=True))
+        self._other_rows: dict[str, list[int]] = defaultdict(list)  # Most videos have none.
+        if len(self._main_rows) < len(contents):
             for row, content in enumerate(contents):
-                if row != self._last_rows[content]:
-                    self._earlier_rows[content].append(row)
-        # A video that is whole in one segment is the usual case, and must be quick to tell.
-        columns = (self._table[name].to_pylist() for name in ("last", "start", "error"))
-        self._is_whole = bytes(
-            last and not (start or error) for last, start, error in zip(*columns, strict=True)
+                if row != self._main_rows[content]:
+                    self._other_rows[content].append(row)
+        self._mark_whole_videos()
+
+    def _mark_whole_videos(self) -> None:
+        """A whole video's main row becomes that of its last segment, which gives its length."""
+        lasts, starts, errors = (self._table[n].to_pylist() for n in ("last", "start", "error"))
+        self._is_whole = bytearray(
+            last and not (start or error)
+            for last, start, error in zip(lasts, starts, errors, strict=True)
         )
+        for content, others in self._other_rows.items():
+            rows = [*others, self._main_rows[content]]
+            present = {starts[row]: row for row in rows if not errors[row]}
+            end = min((start for start, row in present.items() if lasts[row]), default=None)
+            if end is not None and all(at in present for at in range(0, end, SEGMENT_FRAMES)):
+                self._main_rows[content] = main = present[end]
+                self._is_whole[main] = True
+                others[:] = (row for row in rows if row != main)
 
     def update_summary(self) -> None:
         """Only once that saves readers some time, and only if the store can be written to."""
@@ -116,19 +129,21 @@ class LayerIndex:
             self._unsummed = []
 
     def __contains__(self, content: str) -> bool:
-        return content in self._last_rows
+        return content in self._main_rows
 
     def holds(self, content: str) -> bool:
         """Whether the whole video is here."""
-        row = self._last_rows.get(content)
-        return row is not None and bool(self._is_whole[row] or not self.missing_starts(content))
+        row = self._main_rows.get(content)
+        return row is not None and bool(self._is_whole[row])
 
     def placed(self, content: str) -> list[Placed]:
         """Every segment and failure that was recorded for the video."""
-        if content not in self._last_rows:
+        if content not in self._main_rows:
             return []
-        rows = (*self._earlier_rows.get(content, ()), self._last_rows[content])
-        return [Placed(self._segment(r), self._shards[bisect_right(self._ends, r)]) for r in rows]
+        rows = (*self._other_rows.get(content, ()), self._main_rows[content])
+        return [
+            Placed(self._segment(r), self._shards[bisect_right(self._record_ends, r)]) for r in rows
+        ]
 
     def _segment(self, row: int) -> Segment:
         segment = Segment._make([column[row].as_py() for column in self._columns])
@@ -149,13 +164,10 @@ class LayerIndex:
 
     def chain(self, content: str) -> list[Placed]:
         """The video's segments from its first to its last; none unless it is whole."""
-        present = self.segments(content)
-        chain: list[Placed] = []
-        while not (chain and chain[-1].segment.last):
-            if (placed := present.get(len(chain) * SEGMENT_FRAMES)) is None:
-                return []
-            chain.append(placed)
-        return chain
+        if not self.holds(content):
+            return []
+        in_order = [placed for _, placed in sorted(self.segments(content).items())]
+        return in_order[: [placed.segment.last for placed in in_order].index(True) + 1]
 
     def failures(self, content: str) -> list[Segment]:
         """The failures that later jobs remember, oldest first; none once the video is whole."""
@@ -167,18 +179,18 @@ class LayerIndex:
 
     def lengths(self, contents: Iterable[str]) -> Iterator[tuple[int, float]]:
         """Each video's number of rows and its frame rate; zeros unless it is whole."""
-        counts, rates = self._counts_and_rates
-        for content in contents:
-            if (row := self._last_rows.get(content)) is not None and self._is_whole[row]:
-                yield counts[row], rates[row]
-            elif chain := self.chain(content):
-                yield chain[-1].segment.start + chain[-1].segment.rows, chain[0].segment.fps
-            else:
-                yield 0, 0.0
+        ends, rates = self._ends_and_rates
+        for row in map(self._main_rows.get, contents):
+            yield (ends[row], rates[row]) if row is not None and self._is_whole[row] else (0, 0.0)
 
     @cached_property
-    def _counts_and_rates(self) -> tuple[list[int], list[float]]:
-        return self._table["rows"].to_pylist(), self._table["fps"].to_pylist()
+    def _ends_and_rates(self) -> tuple[list[int], list[float]]:
+        starts, counts, rates = (self._table[name].to_pylist() for name in ("start", "rows", "fps"))
+        return list(map(operator.add, starts, counts)), rates
+
+    @property
+    def has_format_1_rows(self) -> bool:
+        return bool(self._format_1_rows)
 
     def format_1_sources(self) -> dict[str, str]:
         """For each name in the rows of format 1, the source that was planned last."""

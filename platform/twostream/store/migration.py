@@ -25,8 +25,9 @@ from twostream.video.errors import VideoError
 log = logging.getLogger(__name__)
 
 _RATE_TOLERANCE = 0.01
+_FURTHEST_FRAME_CHECKED = 64
 _BLOCK_PIXELS = 16  # JPEG keeps the mean colour of such a block, however much detail it loses.
-_MEAN_ERROR_LEVELS, _WORST_ERROR_LEVELS = 2.5, 24
+_MEAN_ERROR_LEVELS, _WORST_ERROR_LEVELS = 4, 24
 
 
 def stand_in(file: VideoFile) -> str:
@@ -41,7 +42,7 @@ def adopt(
 
     No shard changes and the first listing stays, so a kill or a race at any point loses nothing.
     """
-    if not store.index(FRAMES).format_1_sources():
+    if not store.index(FRAMES).has_format_1_rows:
         return
     candidates = [file for file in files if store.holds(FRAMES, stand_in(file))]
     if not candidates:
@@ -75,19 +76,35 @@ def _list_again(contents: dict[str, str], shard: Shard) -> None:
 def decodes_as_stored(
     videos_root: Location, config: FrameConfig, file: VideoFile, stored: StoredVideo
 ) -> bool:
-    """Whether the file gives the stored size, rate and first frame today."""
+    """Whether the file gives the stored rate, length, first frame and middle frame today."""
     # These load PyAV, which a job that has nothing to do must not.
-    from twostream.video.decode import probe, read_frames
+    from twostream.video.decode import frame_times, pick_frames, probe
     from twostream.video.files import local_video
 
+    # Many videos fade in from black, so their first frames alone would prove little.
+    indices = [0, min(stored.num_frames // 2, _FURTHEST_FRAME_CHECKED)]
     try:
         with local_video(videos_root / file.id) as path:
-            fps, (first,) = probe(path, config).fps, read_frames(path, config, 0, 1)
-        (kept,) = stored.frames([0])
-    except (VideoError, PermissionError, JobError):
+            return (
+                math.isclose(probe(path, config).fps, stored.fps, rel_tol=_RATE_TOLERANCE)
+                and len(frame_times(path, config)) == stored.num_frames
+                and all(
+                    map(
+                        _look_alike,
+                        pick_frames(path, config, indices).values(),
+                        stored.frames(indices),
+                    )
+                )
+            )
+    except (VideoError, IndexError, PermissionError, JobError):
         return False
-    if first.shape != kept.shape or not math.isclose(fps, stored.fps, rel_tol=_RATE_TOLERANCE):
+
+
+def _look_alike(decoded: np.ndarray, stored: np.ndarray) -> bool:
+    """Two frames [H,W,3], of which the second has been through JPEG."""
+    if decoded.shape != stored.shape:
         return False
-    blocks = [math.ceil(side / _BLOCK_PIXELS) for side in reversed(stored.size)]
-    error = np.abs(cv2.resize(first - kept.astype(np.float32), blocks, None, 0, 0, cv2.INTER_AREA))
+    blocks = [math.ceil(side / _BLOCK_PIXELS) for side in stored.shape[1::-1]]
+    difference = decoded - stored.astype(np.float32)
+    error = np.abs(cv2.resize(difference, blocks, interpolation=cv2.INTER_AREA))
     return bool(error.mean() < _MEAN_ERROR_LEVELS and error.max() < _WORST_ERROR_LEVELS)

@@ -73,18 +73,26 @@ class Names:
         """The content of each current name."""
         if len(self.by_origin) == 1:
             return next(iter(self.by_origin.values()))
-        return {file.id: file.content for file in self.files()}
+        return self.by_origin.get(FORMAT_1_ORIGIN, {}) | dict(self._rows_in_force())
 
     def files(self) -> list[VideoFile]:
         """The current names' files, as they were when they were recorded."""
-        files = {
-            video: VideoFile(video, content, *format_1_stamp(self._format_1[video]) or (0, 0))
-            for video, content in self.by_origin.get(FORMAT_1_ORIGIN, {}).items()
-        }
-        for origin, video, content, size, modified_ns in self._rows(*Name._fields):
-            if content is not None and self.by_origin.get(origin, {}).get(video) == content:
-                files[video] = VideoFile(video, content, size, modified_ns)
+        files = {file.id: file for file in self.format_1_files()}
+        files.update(
+            (row[0], VideoFile(*row)) for row in self._rows_in_force("size", "modified_ns")
+        )
         return list(files.values())
+
+    def format_1_files(self) -> Iterator[VideoFile]:
+        """Those of the names that format 1 left and that are still in force."""
+        for video, content in self.by_origin.get(FORMAT_1_ORIGIN, {}).items():
+            yield VideoFile(video, content, *format_1_stamp(self._format_1[video]) or (0, 0))
+
+    def _rows_in_force(self, *columns: str) -> Iterator[tuple]:
+        """Each one's video, content and these columns, oldest first."""
+        for row in self._rows("origin", "video", "content", *columns):
+            if row[2] is not None and self.by_origin.get(row[0], {}).get(row[1]) == row[2]:
+                yield row[1:]
 
     def append(self, names: Sequence[Name]) -> None:
         """Readers that are open already, this one included, do not see them."""

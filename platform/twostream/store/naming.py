@@ -39,7 +39,10 @@ def record_names(
     origin, names = origin_of(videos_root, store.root), store.names
     own, current = names.by_origin.get(origin, {}), names.contents
     new = [file for file in files if not own.get(file.id) == file.content == current.get(file.id)]
-    changes = [*_retired(store, origin, files, present), *(Name(origin, *file) for file in new)]
+    changes = [
+        *_retired(store, videos_root, files, present),
+        *(Name(origin, *file) for file in new),
+    ]
     if not changes:
         return store
     try:
@@ -57,33 +60,36 @@ def record_names(
                 f"The store at {store.root} cannot be written to; allow that, or name the store "
                 "as data.videos to use it as it is."
             ) from None
-    return Store(store.root)
+    if store.index(FRAMES).has_format_1_rows:
+        return Store(store.root)  # Adopting may have changed its records.
+    store.forget_names()
+    return store
 
 
 def _retired(
-    store: Store, origin: str, files: Sequence[VideoFile], present: Collection[str]
+    store: Store, videos_root: Location, files: Sequence[VideoFile], present: Collection[str]
 ) -> Iterator[Name]:
-    by_origin = store.names.by_origin
-    own = by_origin.get(origin, {})
-    yield from (Name(origin, video) for video in sorted(own.keys() - present))
+    origin, by_origin = origin_of(videos_root, store.root), store.names.by_origin
+    own_origins = {origin}
+    if store.root.name == _default_name(str(videos_root), store.frame_config):
+        own_origins.add(FORMAT_1_ORIGIN)  # Only these videos led to a store of that name.
+    for own in own_origins & by_origin.keys():
+        yield from (Name(own, video) for video in sorted(by_origin[own].keys() - present))
     if by_origin.keys() <= {origin}:
         return
     listed, present = {file.id: file.content for file in files}, set(present)
     contents = set(listed.values())
     if FORMAT_1_ORIGIN in by_origin:
         # Moving a file to another folder keeps all that format 1 knew of it but its path.
-        stamps = {_stamp(file) for file in files}
-        contents |= {file.content for file in store.names.files() if _stamp(file) in stamps}
-    for other, names in by_origin.items():
-        is_replaced = other == FORMAT_1_ORIGIN
+        stamps = set(map(_stamp, files))
+        contents |= {old.content for old in store.names.format_1_files() if _stamp(old) in stamps}
+    for other in by_origin.keys() - {origin}:
         has_moved = _is_gone(store, other)
-        for video, content in names.items() if other != origin else ():
-            if video not in present:
-                is_retired = content in contents
+        for video, content in by_origin[other].items():
+            if video in listed:  # This origin takes the name over from one that nobody can use.
+                is_retired = other == FORMAT_1_ORIGIN or (has_moved and listed[video] == content)
             else:
-                is_retired = video in listed and (
-                    is_replaced or (has_moved and listed[video] == content)
-                )
+                is_retired = video not in present and content in contents
             if is_retired:
                 yield Name(other, video)
 
@@ -101,9 +107,8 @@ def default_store(
     stores_folder: Location, videos_root: Location, frames: FrameConfig, files: Sequence[VideoFile]
 ) -> Location:
     """The store of this folder of videos, or of the one that it was copied or moved from."""
-    settings = {"short_side": frames.short_side, "fps": frames.fps}
-    own = stores_folder / fingerprint(origin_of(videos_root, stores_folder), settings)
-    of_format_1 = stores_folder / fingerprint(str(videos_root), settings)
+    own = stores_folder / _default_name(origin_of(videos_root, stores_folder), frames)
+    of_format_1 = stores_folder / _default_name(str(videos_root), frames)
     for root in (own, of_format_1):
         if is_store(root):
             return root
@@ -119,6 +124,10 @@ def default_store(
     return best
 
 
+def _default_name(place: str, frames: FrameConfig) -> str:
+    return fingerprint(place, {"short_side": frames.short_side, "fps": frames.fps})
+
+
 def _shared_videos(store: Store, videos_root: Location, files: Sequence[VideoFile]) -> int:
     """How many of the files the store knows; none unless they make it the same dataset."""
     current = store.names.contents
@@ -126,7 +135,7 @@ def _shared_videos(store: Store, videos_root: Location, files: Sequence[VideoFil
     renamed = sum(file.content in contents for file in files)
     named = sum(current.get(file.id) == file.content for file in files)
     if format_1 := store.names.by_origin.get(FORMAT_1_ORIGIN):
-        sizes = {file.id: file.size for file in store.files() if file.id in format_1}
+        sizes = {file.id: file.size for file in store.names.format_1_files()}
         alike = [file for file in files if sizes.get(file.id) == file.size]
         stored = [file for file in alike if store.holds(FRAMES, format_1[file.id])]
         sample = stored[:: len(stored) // _VIDEOS_TO_RECOGNISE + 1]

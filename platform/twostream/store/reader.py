@@ -161,6 +161,11 @@ class Store:
             )
         return sorted(matches, key=lambda layer: layer.step)
 
+    def forget_names(self) -> None:
+        """They are read again when next needed."""
+        for cached in ("names", "ids"):
+            vars(self).pop(cached, None)
+
     def require_frames(self, wanted: FrameConfig) -> None:
         for key, stored in self.frame_config:
             if getattr(wanted, key) != stored:
