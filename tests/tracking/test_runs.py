@@ -115,3 +115,23 @@ def test_a_model_is_found_by_its_run_and_by_the_paths_that_the_ui_shows():
     ):
         with pytest.raises(InputError, match=problem):
             locate_model(uri, TrackingConfig())
+
+
+def test_mlflow_loads_a_logged_model_and_trusts_its_code_only_if_told_to():
+    job()
+    loading = python(
+        """
+import os, sys, types
+os.environ["MLFLOW_TRACKING_URI"] = "sqlite:///twostream-work/mlflow.db"
+def Predictor(folder, trust_code):
+    print(jobs.files_in(folder) == jobs.MODEL, trust_code)
+sys.modules["twostream.inference.predictor"] = types.SimpleNamespace(Predictor=Predictor)
+import mlflow.pyfunc
+model = mlflow.pyfunc.load_model("models:/job/1")
+assert model.metadata.get_input_schema().input_names() == ["video"]
+os.environ["TWOSTREAM_TRUST_CODE"] = "1"
+mlflow.pyfunc.load_model("models:/job/1")
+""",
+        stdout=subprocess.PIPE,
+    )
+    assert loading.communicate()[0] == "True False\nTrue True\n"

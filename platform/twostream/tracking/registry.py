@@ -1,7 +1,9 @@
 """Saved models as MLflow models: logged, registered, and found again by their URIs."""
 
 import os
+import platform
 import re
+import shutil
 import tempfile
 from contextlib import suppress
 from functools import cache
@@ -10,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
+import yaml
 from platformdirs import user_cache_path
 
 import twostream
@@ -26,7 +29,8 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 _ARTIFACT = "model"
-_SAVED_MODEL = f"{_ARTIFACT}/data/twostream"
+_DATA = "data/twostream"
+_SAVED_MODEL = f"{_ARTIFACT}/{_DATA}"
 # The UI offers such a path for copying, on a run's artifacts, their model, or a file in that.
 _ARTIFACT_PATH = re.compile(
     rf"(?P<artifacts>.*/(?P<run>[0-9a-f]{{32}})/artifacts)(/{_ARTIFACT}(/.*)?)?/?"
@@ -59,27 +63,41 @@ def log_model(run: Run, model: Location, register_as: str | None = None) -> None
 
 
 def _write_pyfunc(model: Location, target: Path) -> None:
-    """All of a pyfunc model but the saved model itself. Code loads it, so nothing is pickled."""
-    import mlflow.pyfunc
+    """All of a pyfunc model but the saved model itself. Code loads it, so nothing is pickled.
+
+    MLflow's `save_model` would copy the weights, and read the file list of every installed package.
+    """
+    from mlflow import pyfunc
     from mlflow.models import Model, ModelSignature
     from mlflow.types import ColSpec, Schema
 
-    needs_transformers = b"transformers:" in (model / "model.json").read_bytes()
-    needs = [*_SERVING_NEEDS, "transformers"] if needs_transformers else _SERVING_NEEDS
-    with tempfile.TemporaryDirectory() as scratch:
-        # MLflow copies the data that it is given, so it is given an empty folder.
-        (placeholder := Path(scratch, Path(_SAVED_MODEL).name)).mkdir()
-        mlflow.pyfunc.save_model(
-            str(target),
-            loader_module="twostream.tracking.served",
-            data_path=str(placeholder),
-            code_paths=[str(Path(twostream.__file__).parent)],
-            pip_requirements=list(map(_pinned, needs)),
-            mlflow_model=(description := Model()),
-        )
-    # Given to `save_model`, a signature without an example makes it warn.
-    description.signature = ModelSignature(Schema([ColSpec("binary", "video")]))
-    description.model_size_bytes = sum(entry.size for entry in model.walk())
+    code, ignored = Path(twostream.__file__).resolve().parent, shutil.ignore_patterns("__pycache__")
+    shutil.copytree(code, target / "code/twostream", ignore=ignored, copy_function=os.symlink)
+
+    requirements, python = list(map(_pinned, _SERVING_NEEDS)), platform.python_version()
+    if b"transformers:" in (model / "model.json").read_bytes():
+        requirements.append(_pinned("transformers"))
+    conda = {
+        "channels": ["conda-forge"],
+        "dependencies": [f"python={python}", "pip", {"pip": requirements}],
+    }
+    virtualenv = {"python": python, "dependencies": ["-r requirements.txt"]}
+    (target / "requirements.txt").write_text("\n".join(requirements))
+    (target / "conda.yaml").write_text(yaml.safe_dump(conda))
+    (target / "python_env.yaml").write_text(yaml.safe_dump(virtualenv))
+
+    description = Model(
+        signature=ModelSignature(Schema([ColSpec("binary", "video")])),
+        model_size_bytes=sum(entry.size for entry in model.walk()),
+    )
+    pyfunc.add_to_model(
+        description,
+        loader_module="twostream.tracking.served",
+        data=_DATA,
+        code="code",
+        conda_env="conda.yaml",
+        python_env="python_env.yaml",
+    )
     description.save(str(target / "MLmodel"))
 
 
@@ -106,8 +124,8 @@ def locate_model(uri: str | os.PathLike[str] | Location, config: TrackingConfig)
         try:
             return locate(_model_of(client, run["run"] if run else _registered_run(client, text)))
         except (MlflowException, OSError) as error:
-            where = redact(config.resolved_uri)
-            raise InputError(f"Could not get {uri} from {where}: {redact(str(error))}") from None
+            problem = f"Could not get {uri} from {config.resolved_uri}: {error}"
+            raise InputError(redact(problem)) from None
 
 
 def _unescaped(path: str) -> str:

@@ -170,7 +170,7 @@ class Run:
     def _find_or_create(self, client: "MlflowClient", experiment: str) -> None:
         # Searching is the costliest call, and a new parent has only the children that we gave it.
         siblings = self.parent._child_keys if self.parent else None
-        found = []
+        found: list[Any] = []
         if siblings is None or self.key in siblings:
             found = client.search_runs([experiment], f"tags.`{_KEY_TAG}` = '{self.key}'")
         else:
