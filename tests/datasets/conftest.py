@@ -1,43 +1,86 @@
+import os
+from pathlib import Path
+
+import numpy as np
 import pytest
 
-from twostream.datasets.catalog import load_catalog
+from twostream.datasets.catalog import open_catalog
+from twostream.datasets.check import check_dataset
 from twostream.datasets.config import DataConfig
+from twostream.storage import locate
 
 
 class Dataset:
-    """A folder of stand-in videos and one of lists. Listing never opens a video."""
+    """A project folder with stand-in videos, each with bytes of its own, and lists."""
 
     def __init__(self, folder):
-        self.videos, self.lists = folder / "videos", folder / "lists"
-        self.videos.mkdir()
+        self.folder = folder
+        self.videos.mkdir(parents=True)
         self.lists.mkdir()
 
-    def add(self, *ids):
+    videos = property(lambda self: self.folder / "videos")
+    lists = property(lambda self: self.folder / "lists")
+    output = property(lambda self: locate(self.folder / "work/output"))
+
+    def add(self, *ids, content=None):
         for video in ids:
             (self.videos / video).parent.mkdir(parents=True, exist_ok=True)
-            (self.videos / video).write_bytes(video.encode(errors="replace"))
+            (self.videos / video).write_bytes(os.fsencode(video) if content is None else content)
+
+    def add_real(self, video, seconds):
+        from twostream.video.encode import write_video
+
+        frames = np.random.default_rng(list(video.encode())).integers(
+            256, size=(seconds, 16, 16, 3)
+        )
+        with locate(self.videos / video).writing() as path:
+            write_video(path, frames.astype(np.uint8).repeat(2, axis=0), 2)
 
     def write(self, name, text):
         (self.lists / name).parent.mkdir(exist_ok=True)
         (self.lists / name).write_bytes(text if isinstance(text, bytes) else text.encode())
 
+    def move_to(self, name):
+        self.folder = self.folder.rename(self.folder.with_name(name))
+
     def config(self, splits=None, **settings):
         splits = None if splits is None else str(self.lists / splits)
-        return DataConfig(videos=str(self.videos), splits=splits, **settings)
+        return DataConfig(**{"videos": str(self.videos), "splits": splits} | settings)
 
-    def load(self, splits=None, *, seed=0, previous=None, **settings):
-        return load_catalog(self.config(splits, **settings), seed, previous)
+    def load(self, splits=None, *, seed=0, save=False, **settings):
+        return open_catalog(self.config(splits, **settings), self.output, seed=seed, save=save)
+
+    def check(self, splits=None, **settings):
+        return check_dataset(self.config(splits, **settings), self.output)
 
     def labelled(self, splits=None, **settings):
-        """Each video's class and part, with nothing carved out."""
+        """Each sample's classes and subset, with nothing carved out."""
         catalog = self.load(splits, validation_fraction=0, test_fraction=0, **settings)
         return {
-            video.id: (catalog.classes[video.label], part)
-            for part, videos in catalog.parts.items()
-            for video in videos
+            sample.id: ("+".join(catalog.classes[label] for label in sample.labels), subset)
+            for subset, samples in catalog.subsets.items()
+            for sample in samples
         }
 
 
 @pytest.fixture
 def dataset(tmp_path):
-    return Dataset(tmp_path)
+    return Dataset(tmp_path / "project")
+
+
+@pytest.fixture
+def forbid(monkeypatch):
+    """Takes away the permission to open a path. Modes would not do, since root ignores them."""
+    forbidden = set()
+
+    def guarded(real):
+        def open_(path, *arguments, **options):
+            if str(path) in forbidden:
+                raise PermissionError(13, "Permission denied", str(path))
+            return real(path, *arguments, **options)
+
+        return open_
+
+    monkeypatch.setattr("os.open", guarded(os.open))
+    monkeypatch.setattr("pathlib.Path.open", guarded(Path.open))
+    return lambda path: forbidden.add(str(path))

@@ -40,6 +40,17 @@ SAVED_AS = {
     "a title": "My videos, 2024,\n\n" + CLEAN,
     "quotes": '"' + CLEAN.strip().replace(",", '", "').replace("\n", '"\n"') + '"',
     "more columns": "," + CLEAN.strip().replace("\n", ",notes,\n7,") + ',"two\nlines",',
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "no header": CLEAN.partition("\n")[2],
+    "an unknown header": CLEAN.replace("path,label,split", "Datei,Klasse,Teil"),
+    "other names": CLEAN.replace("path,label,split", "video_name,tag,usage"),
+    "an id beside the file": "id," + CLEAN.replace("path", "clip").strip().replace("\n", "\n7,"),
+    "no extensions": CLEAN.replace(".avi", ""),
+    "names alone": CLEAN.replace("x/", "").replace("y/", ""),
+    "leading slashes": CLEAN.replace("x/", "/x/").replace("y/", "/y/"),
+    "another root": CLEAN.replace("x/", "D:\\data\\x\\").replace("y/", "/data/upload/1/"),
+    "relative to the list": CLEAN.replace("x/", "../videos/x/"),
     "twice": CLEAN * 2,
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
 }
@@ -49,6 +60,77 @@ SAVED_AS = {
 def test_a_csv_reads_the_same_however_it_was_saved(clips, form):
     clips.write("a.csv", SAVED_AS[form])
     assert clips.labelled("a.csv") == clips.labelled(".") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.json", '[{"id": "1", "template": "caf\\u00e9"}, {"id": 3, "template": "run"}]'),
+        ("a.json", '{"x/1.avi": "café", "y/3.avi": "run"}'),
+        ("a.jsonl", '{"file_name": "1.avi", "label": "café"}\n{"file_name": "3", "label": "run"}'),
+        ("a.txt", "video label\nx/1 café\ny/3 run\n"),
+        ("a.csv", "path,label\nx/1.avi,café\ny/3.avi,run\n".encode("cp1252")),
+    ],
+)
+def test_other_kinds_of_list(clips, name, text):
+    clips.write(name, text)
+    expected = {"x/1.avi": ("café", "train"), "y/3.avi": ("run", "train")}
+    assert clips.labelled(name) == clips.labelled(".") == expected
+
+
+@pytest.mark.parametrize("form", ["{}.csv", "{}/metadata.csv", "../lists/{}.csv"])
+def test_each_list_names_files_in_the_folder_of_its_subset(dataset, form):
+    expected = {}
+    for subset, labels in (("train", "ab"), ("test", "ba")):
+        dataset.add(f"{subset}/0.mp4", f"{subset}/1.mp4")
+        rows = "file_name,label\n0.mp4,{}\n1.mp4,{}\n".format(*labels)
+        dataset.add(form.format(subset), content=rows.encode())
+        expected |= {f"{subset}/{n}.mp4": (label, subset) for n, label in enumerate(labels)}
+    if "lists" in form:
+        assert dataset.labelled(".") == expected
+    else:
+        assert dataset.labelled() == dataset.labelled("../videos") == expected
+
+
+def test_a_missing_video_is_never_replaced_by_its_namesake(dataset):
+    dataset.add("a/1.avi", "a/2.avi", "b/1.avi", "a/3.avi", "test/4.avi")
+    dataset.write(
+        "train.csv", "path,label\na/1.avi,a\na/2.avi,a\nb/1.avi,b\nb/2.avi,b\nb/3.avi,b\n4.avi,a"
+    )
+    dataset.write("test.csv", "path,label\n4.avi,b\n")
+    assert dataset.load(".").missing == ("4.avi", "b/2.avi", "b/3.avi")
+
+
+def test_a_name_that_fits_two_files_is_settled_by_its_class_or_refused(dataset):
+    dataset.add("a/1.avi", "b/1.avi")
+    dataset.write("a.csv", "path,label\n1.avi,a\n1.avi,b\n")
+    assert dataset.labelled("a.csv") == {"a/1.avi": ("a", "train"), "b/1.avi": ("b", "train")}
+    dataset.write("a.csv", "path,label\n1.avi,run\n")
+    with pytest.raises(InputError, match=r"'1.avi', which could be 'a/1.avi' or 'b/1.avi'"):
+        dataset.load("a.csv")
+
+
+@pytest.mark.parametrize(
+    "test", ["youtube_id,time_start,time_end\nt,0,10\n", "path,label\nt.avi,\n", "t.avi\n"]
+)
+def test_a_test_list_without_labels_is_skipped(dataset, test):
+    dataset.add("t.avi", *(f"{n}.avi" for n in range(10)))
+    dataset.write("train.txt", "".join(f"{n}.avi {n % 2}\n" for n in range(10)))
+    dataset.write("test.csv", test)
+    catalog = dataset.load(".")
+    assert [len(samples) for samples in catalog.subsets.values()] == [6, 2, 2]
+    assert "t.avi" not in {file.id for file in catalog.files}
+    assert "The test list has no labels, so it is skipped." in catalog.notes
+
+
+def test_lists_of_paths_alone_take_their_classes_from_the_folders(clips):
+    clips.write("train.txt", "x/1.avi\ny/3.avi\n")
+    clips.write("test.txt", "x/é 2.avi\n")
+    assert clips.labelled(".") == {
+        "x/1.avi": ("x", "train"),
+        "y/3.avi": ("y", "train"),
+        "x/é 2.avi": ("x", "test"),
+    }
 
 
 def test_accents_match_however_they_are_composed(dataset):
@@ -79,9 +161,9 @@ def test_an_entry_outside_the_root_is_refused(clips, entry):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN.encode("cp1252"), "line 3: not UTF-8"),
-        (CLEAN.encode("utf-16"), "line 1: not UTF-8"),
-        (CLEAN.partition("\n")[2], "line 1: expected .* a header such as 'path,label'"),
+        (b"PK\x03\x04\x14\0\0\0\x08\0\x81\x8d\x90", "not text in a known encoding"),
+        ("x/1.avi,1,2,run\ny/3.avi,1,2,sit", "4 columns and no known header"),
+        (CLEAN.replace("label,split", "action,category"), "two 'label' columns"),
         ("path,label\n", "lists no videos"),
         (CLEAN.replace("label", "kind"), "line 1: the header has no 'label' column"),
         (CLEAN.replace("split", "spilt"), "line 1: rename the column 'spilt' to 'split'"),
@@ -128,7 +210,7 @@ def test_path_label_lists_with_spaces_and_numbered_splits(clips):
         clips.load(".", split=3)
 
 
-@pytest.mark.parametrize("line", ["x/1.avi", "x/1.avi 3 7", "x/1 150 3", "x/1.avi run train"])
+@pytest.mark.parametrize("line", ["x/1.avi", "x/1.avi 0.5 2 run", "x/1.avi run train"])
 def test_a_line_that_is_not_a_path_and_one_label(clips, line):
     clips.write("a.txt", f"y/3.avi 0\n{line}\n")
     with pytest.raises(InputError, match=r"a\.txt, line 2: expected a video's path"):
@@ -162,8 +244,8 @@ def test_kinetics_finds_clips_however_they_are_named_and_counts_the_missing(data
     }
     catalog = dataset.load(".")
     assert (catalog.layout, catalog.missing) == ("Kinetics", ("gone_000005_000015.mp4",))
-    dataset.write("validate.csv", KINETICS + "yoga,eF,0:00,10,val\n")
-    with pytest.raises(InputError, match="line 2: time_start is '0:00'"):
+    dataset.write("validate.csv", KINETICS + "yoga,eF,soon,10,val\n")
+    with pytest.raises(InputError, match="line 2: time_start is 'soon'"):
         dataset.load(".")
 
 
@@ -182,6 +264,9 @@ def test_lists_past_a_limit_are_refused(clips):
 SOUND_LISTS = {
     "csv/a.csv": CLEAN,
     "kinetics/train.csv": KINETICS + "run,1,0,10,train\nsit,3,0,10,train\n",
+    "json/a.json": '[{"id": "1", "label": "run"}, {"id": "3", "label": ["sit"]}]',
+    "bare/a.csv": "1;run\n3;sit\n",
+    "spans/a.csv": "path,start,end,label\nx/1.avi,0:01,2.5,run\ny/3.avi,1,,sit\n",
     "plain/train.txt": "x/1.avi 0\ny/3.avi 1\n",
     "ucf/classInd.txt": "1 x\n2 y\n",
     "ucf/trainlist01.txt": "x/1.avi 1\ny/3.avi 2\n",
@@ -216,6 +301,6 @@ def test_readers_give_a_sound_catalog_or_an_input_error(clips, name, edits):
         content[position : position + length] = scrap
     clips.write(name, bytes(content))
     with suppress(InputError):
-        ids = [video.id for video in clips.load(folder).videos]
-        assert len(set(ids)) == len(ids)
-        assert all((clips.videos / video).is_file() for video in ids)
+        samples = clips.load(folder).samples
+        assert len({sample.id for sample in samples}) == len(samples)
+        assert all(s.labels and (clips.videos / s.video).is_file() for s in samples)

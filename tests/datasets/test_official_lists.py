@@ -3,8 +3,6 @@
 import pytest
 
 from shared_data import DATA, needs_data
-from twostream.datasets.catalog import load_catalog, survey
-from twostream.datasets.config import DataConfig
 from twostream.datasets.files import VideoFiles
 from twostream.datasets.groups import inferred_group
 from twostream.datasets.lists import read_lists
@@ -24,26 +22,28 @@ OFFICIAL = DATA / "official-splits"
     ],
 )
 def test_the_full_lists(dataset, name, split, classes, train, test):
-    listing = read_lists(str(OFFICIAL / name), split, VideoFiles(str(dataset.videos)))
+    config = dataset.config(OFFICIAL / name, split=split)
+    listing = read_lists(config.splits, config, VideoFiles(config.videos, dataset.output))
     assert listing.layout == name.upper()
-    rows = {part: [row for row in listing.rows if row.part == part] for part in ("train", "test")}
+    rows = {
+        subset: [row for row in listing.rows if row.subset == subset]
+        for subset in ("train", "test")
+    }
     assert (len(rows["train"]), len(rows["test"])) == (train, test)
-    groups = [{inferred_group(row.path, row.label) for row in part} for part in rows.values()]
+    groups = [{inferred_group(row.path, *row.labels) for row in subset} for subset in rows.values()]
     assert not groups[0] & groups[1]
     assert len(groups[0] | groups[1]) < (train + test) / 2
-    config = DataConfig(videos=str(dataset.videos), splits=str(OFFICIAL / name), split=split)
-    catalog = survey(config, 0)
+    catalog = dataset.check(OFFICIAL / name, split=split)
     assert (len(catalog.classes), len(catalog.missing)) == (classes, train + test)
 
 
 @needs_data
 @pytest.mark.parametrize(("split", "train", "test"), [(1, 230, 90), (2, 212, 108), (3, 244, 76)])
-def test_real_clips(split, train, test):
+def test_real_clips(dataset, split, train, test):
     root = DATA / "ucf101-10"
-    config = DataConfig(videos=str(root / "videos"), splits=str(root / "splits"), split=split)
-    catalog = load_catalog(config, 0)
+    catalog = dataset.load(root / "splits", videos=str(root / "videos"), split=split)
     assert (len(catalog.train) + len(catalog.validation), len(catalog.test)) == (train, test)
-    assert {video.label for video in catalog.validation} == set(range(10))
+    assert {video.labels[0] for video in catalog.validation} == set(range(10))
     assert not {v.group for v in catalog.train} & {v.group for v in catalog.validation}
 
 
@@ -60,7 +60,7 @@ def ucf(dataset):
 def test_ucf101_takes_classes_from_folders_in_the_order_of_their_numbers(ucf):
     catalog = ucf.load(".")
     assert catalog.classes == ("HandstandPushups", "Biking")
-    assert [(video.label, video.group) for video in catalog.test] == [(0, "HandstandPushups/g01")]
+    assert [(*video.labels, video.group) for video in catalog.test] == [(0, "HandstandPushups/g01")]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_mistakes_in_ucf101_lists(ucf, name, text, message):
 def test_a_split_that_the_lists_lack(ucf):
     with pytest.raises(InputError, match=r"split is 2, but data.splits holds no trainlist02"):
         ucf.load(".", split=2)
-    with pytest.raises(InputError, match="names its own test split"):
+    with pytest.raises(InputError, match="names its own test subset"):
         ucf.load(".", test_group=8)
 
 

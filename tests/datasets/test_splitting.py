@@ -14,7 +14,7 @@ def clips(label, groups):
 
 
 def places(catalog):
-    return {video.id: part for part, videos in catalog.parts.items() for video in videos}
+    return {video.id: subset for subset, videos in catalog.subsets.items() for video in videos}
 
 
 @pytest.mark.parametrize(
@@ -31,26 +31,28 @@ def places(catalog):
 def test_each_class_gets_its_share_of_groups(dataset, groups, expected):
     dataset.add(*clips("a", range(groups)), *clips("b", range(25)))
     for seed in range(5):
-        parts = dataset.load(seed=seed).parts.values()
-        assert [sum(v.label == 0 for v in videos) / 2 for videos in parts] == expected
-        assert [sum(v.label == 1 for v in videos) / 2 for videos in parts] == [16, 4, 5]
-        assert sum(len({v.group for v in videos}) for videos in parts) == groups + 25
+        subsets = dataset.load(split_seed=seed).subsets.values()
+        assert [sum(v.labels == (0,) for v in videos) / 2 for videos in subsets] == expected
+        assert [sum(v.labels == (1,) for v in videos) / 2 for videos in subsets] == [16, 4, 5]
+        assert sum(len({v.group for v in videos}) for videos in subsets) == groups + 25
 
 
-def test_the_seed_and_the_split_number_choose_the_split(dataset):
+def test_only_the_split_seed_and_the_split_number_choose_the_split(dataset):
     dataset.add(*clips("a", range(20)), *clips("b", range(20)))
-    assert dataset.load() == dataset.load()
-    assert len({dataset.load().test, dataset.load(seed=1).test, dataset.load(split=2).test}) == 3
+    assert dataset.load() == dataset.load(seed=1)
+    assert (
+        len({dataset.load().test, dataset.load(split_seed=1).test, dataset.load(split=2).test}) == 3
+    )
 
 
-def test_with_the_previous_assignment_no_video_moves_as_the_dataset_grows(dataset):
+def test_with_the_saved_split_no_video_moves_as_the_dataset_grows(dataset):
     dataset.add(*clips("a", [0]), *clips("b", range(3)))
-    catalog = dataset.load()
+    catalog = dataset.load(save=True)
     for group in range(1, 30):
         dataset.add(*clips("a", [group]), *clips("b", [group]))
-        before, catalog = catalog, dataset.load(previous=catalog.assignment())
+        before, catalog = catalog, dataset.load(save=True)
         assert places(before).items() <= places(catalog).items()
-    assert [len(videos) for videos in catalog.parts.values()] == [76, 20, 24]
+    assert [len(videos) for videos in catalog.subsets.values()] == [76, 20, 24]
 
 
 def test_new_clips_of_old_groups_and_new_classes_move_nothing_even_without_it(dataset):
@@ -91,7 +93,7 @@ def test_a_csvs_groups_are_global(dataset):
     dataset.write("a.csv", "path,label,group\n" + "\n".join(map(",".join, rows)))
     catalog = dataset.load("a.csv")
     assert Counter(catalog.assignment().values()) == {"train": 6, "validation": 2, "test": 2}
-    assert [len(videos) for videos in catalog.parts.values()] == [18, 6, 6]
+    assert [len(videos) for videos in catalog.subsets.values()] == [18, 6, 6]
 
 
 def test_test_rows_have_no_say_in_validation_or_class_order(dataset):
@@ -105,8 +107,40 @@ def test_test_rows_have_no_say_in_validation_or_class_order(dataset):
     assert len(results) == 1
 
 
-def test_lists_overrule_the_previous_assignment(dataset):
+def test_lists_overrule_the_saved_split(dataset):
     dataset.add("1.avi", "2.avi", "3.avi")
-    dataset.write("a.csv", "path,label,split\n1.avi,a,train\n2.avi,b,train\n3.avi,a,test\n")
-    catalog = dataset.load("a.csv", previous={"1.avi": "test", "3.avi": "train"})
-    assert places(catalog) == {"1.avi": "train", "2.avi": "train", "3.avi": "test"}
+    for tested in ("1.avi", "3.avi"):
+        expected = {"1.avi": "train", "2.avi": "train", "3.avi": "train", tested: "test"}
+        rows = (f"{video},{video == '2.avi'},{subset}\n" for video, subset in expected.items())
+        dataset.write("a.csv", "path,label,split\n" + "".join(rows))
+        assert places(dataset.load("a.csv", save=True)) == expected
+
+
+@pytest.mark.parametrize("split_seed", range(8))
+def test_copies_stay_together(dataset, split_seed):
+    for n in range(20):
+        dataset.add(f"{'ab'[n % 2]}/{n}.avi", f"a/copy of {n}.avi", content=bytes([n]))
+    catalog = dataset.load(split_seed=split_seed)
+    contents = [{sample.content for sample in samples} for samples in catalog.subsets.values()]
+    assert all(contents)
+    assert sum(map(len, contents)) == len(catalog.assignment()) == 20
+    assert catalog.leaked_groups() == set()
+
+
+def test_a_copy_of_a_listed_validation_video_is_not_drawn_for_testing(dataset):
+    dataset.add(*(f"train/{label}/{n}.avi" for label in "ab" for n in range(5)), "val/a/0.avi")
+    tested = dataset.load().test[0].video
+    dataset.add("val/a/0.avi", content=tested.encode())
+    catalog = dataset.load()
+    assert (places(catalog)[tested], len(catalog.test)) == ("train", 2)
+
+
+def test_leaks_that_lists_cause_are_found(dataset):
+    dataset.add("1.avi", "2.avi", "3.avi", "4.avi")
+    dataset.add("copy.avi", "later.avi", content=b"1.avi")
+    dataset.write(
+        "a.csv",
+        "path,start,end,label,split,group\n1.avi,0,2.5,a,train,\n2.avi,,,b,train,ann\n"
+        "3.avi,,,a,test,ann\n4.avi,,,a,test,\ncopy.avi,2,4,a,test,\nlater.avi,2.5,4,a,test,\n",
+    )
+    assert dataset.load("a.csv").leaked_groups() == {"ann", "copy.avi"}

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from twostream.datasets.catalog import load_catalog
+from twostream.datasets.catalog import open_catalog
 from twostream.datasets.config import DataConfig, SquaresConfig
 from twostream.datasets.squares import draw_clip, generate_squares
 from twostream.storage import locate
@@ -39,14 +39,19 @@ def sample(name, count, equal_luma=True):
 
 
 def test_the_files_load_as_a_dataset_and_move_as_labelled(tmp_path):
-    generated(tmp_path)
-    catalog = load_catalog(DataConfig(videos=str(tmp_path), splits=str(tmp_path / "splits.csv")), 0)
+    config = DataConfig(generate=SquaresConfig(train_clips=3, test_clips=1))
+    catalog = open_catalog(config, locate(tmp_path))
+    assert catalog.root == locate(
+        tmp_path / "videos/squares-f594ea6d6903cb8c"
+    )  # as version 0.1 named it
     assert catalog.classes == ("down", "green", "left", "red", "right", "up")
-    assert [len(videos) for videos in catalog.parts.values()] == [12, 6, 6]
-    for video in catalog.videos:
-        clip = np.stack(list(read_frames(Path(tmp_path, video.id), FrameConfig(short_side=None))))
+    assert [len(videos) for videos in catalog.subsets.values()] == [12, 6, 6]
+    for video in catalog.samples:
+        clip = np.stack(
+            list(read_frames(Path(str(catalog.root), video.id), FrameConfig(short_side=None)))
+        )
         assert clip.shape == (11, 32, 32, 3)
-        steps = STEPS.get(catalog.classes[video.label], DIAGONALS)
+        steps = STEPS.get(catalog.classes[video.labels[0]], DIAGONALS)
         assert velocity(clip) in {(speed * x, speed * y) for x, y in steps for speed in (1, 2)}
 
 

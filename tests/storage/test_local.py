@@ -39,3 +39,12 @@ def test_a_uri_is_a_path_or_on_s3():
     assert str(locate("a/../b")) == str(Path.cwd() / "b")
     with pytest.raises(InputError, match="gs://"):
         locate("gs://bucket")
+
+
+def test_a_scan_reports_a_broken_link_where_a_walk_passes_over_it(tmp_path):
+    (locate(tmp_path) / "a/file").write_bytes(b"")
+    (tmp_path / "a/link").symlink_to("gone")
+    errors = {}
+    for entries in (locate(tmp_path).walk(), locate(tmp_path).scan(errors.__setitem__)):
+        assert [entry.path for entry in entries] == ["a/file"]
+    assert {path: type(error) for path, error in errors.items()} == {"a/link": FileNotFoundError}

@@ -182,7 +182,7 @@ def survey(
     files = VideoFiles(config.videos, output / "cache", known)
     layout, rows, class_order = read_layout(config, files)
     classes = ordered_classes(rows, class_order)
-    found, unreadable = files.identify(row.path for row in rows)
+    found, unreadable = files.identify(dict.fromkeys([row.path for row in rows]).keys())
 
     numbered = cache(lambda names: tuple(sorted(map(classes.index, names))))
     listed: Split = {subset: [] for subset in SUBSETS}
@@ -202,9 +202,6 @@ def survey(
     }
     splitter = Splitter(listed, {s: shares[s] for s in shares if s not in named}, config.split)
     split = lasting_split(splitter, config, output, seed, save and bool(found))
-    if joined := splitter.joined:
-        for samples in split.values():
-            samples[:] = (s._replace(group=joined.get(s.group, s.group)) for s in samples)
     return Catalog(
         root=files.root,
         layout=layout,

@@ -24,6 +24,7 @@ _NAMES = {
         "category|categories|action|activity|activities|gesture|behaviou?rs?|event|tags?|choices?"
         "|template|target|annotation|sign|gloss|exercise|(action|activity|event)(class|type)",
         "(label|class|category|action)(id|idx|index|number)|y",
+        "emotion|word|type",
     ),
     "split": ("split", "set|subset|partition"),
     "group": ("group",),
@@ -33,7 +34,7 @@ _ROWS_SAMPLED = 50
 
 
 def squashed(title: str) -> str:
-    """ "File name", "file_name" and "#fileName" are all "filename"."""
+    """The same for "File name", "file_name" and "#fileName"."""
     return re.sub(r"[\W_]+", "", title).lower()
 
 

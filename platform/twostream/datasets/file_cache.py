@@ -21,7 +21,7 @@ def read_each(
     cache: Location,
     present: Collection[str],
 ) -> list[str | OSError]:
-    """What `read` gives or raises for each file, from the cache or else on threads.
+    """What `read` gives for each file, or why that cannot be opened, from the cache if it can.
 
     The cache forgets files that are no longer `present`, and losing it only costs time.
     """
@@ -58,7 +58,7 @@ def _read_on_threads(
                 return
             try:
                 results[entry] = read(entry)
-            except OSError as error:
+            except (PermissionError, FileNotFoundError) as error:  # Others concern the whole disk.
                 results[entry] = error
 
     size = min(_MAX_BATCH, 1 + len(entries) // (4 * _READERS))

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
 
@@ -134,7 +134,7 @@ class VideoFiles(FileTree):
         self.notes: list[str] = []  # Whatever reads the layout adds to these.
         self._cache = cache / fingerprint(str(root))
         # The root's links are resolved, while a list spells it as its author does.
-        self.spellings = (f"{root}/", f"{os.path.abspath(uri)}/")  # noqa: PTH100
+        self.spellings = (f"{os.path.normpath(str(root))}/", f"{os.path.abspath(uri)}/")  # noqa: PTH100
 
     def __contains__(self, video: str) -> bool:
         return video in self.entries or video in self.frame_folders
@@ -159,10 +159,9 @@ class VideoFiles(FileTree):
         names = (self.root / inside if inside else self.root).folders()
         return [name for name in names if not is_clutter(name)]
 
-    def identify(self, ids: Iterable[str]) -> tuple[dict[str, VideoFile], dict[str, str]]:
+    def identify(self, ids: Collection[str]) -> tuple[dict[str, VideoFile], dict[str, str]]:
         """The videos that can be read, and the reason for each that is there but cannot."""
-        ids = list(dict.fromkeys(ids))
-        plain = [entry for video in ids if (entry := self.entries.get(video))]
+        plain = list(filter(None, map(self.entries.get, ids)))
         folders = {
             video: [self.entries[path] for path in sorted(self.frame_folders[video], key=_numbers)]
             for video in self.frame_folders.keys() & ids

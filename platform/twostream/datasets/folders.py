@@ -67,10 +67,15 @@ def _subsets_above_classes(folders: list[str], inside: dict[str, set[str]]) -> d
     if len(alike) > 1:
         named = {top: subset for top, subset in loosely.items() if top in alike or top in named}
     others = [top for top in folders if top not in named]
-    if not others or ({"train"} < set(named.values()) and not any(map(inside.get, others))):
+    is_split = len(set(named.values())) > 1
+    if is_split and not any(map(inside.get, others)):
         return named
+    if not others:  # One folder is the training subset, whereas test_1 and test_2 are classes.
+        return named if len(named) == 1 else {}
     others.sort(key=lambda top: not inside[top])
-    if {"train"} < set(named.values()) or (named and alike.intersection(others) and len(alike) > 1):
+    if (is_split and "train" in named.values()) or (
+        named and alike.intersection(others) and len(alike) > 1
+    ):
         raise InputError(
             f"data.videos has the folder{'s' * (len(named) > 1)} {' and '.join(named)}, but also "
             f"{others[0]!r}, which names no subset; call it val or test, move it away, "
@@ -131,6 +136,8 @@ def _row(path: str, without_subset: str, subset: Subset) -> Row:
         raise NoClassFolderError(path)
     if "/" in rest:
         return Row(path, (label,), subset, f"{label}/{rest.partition('/')[0]}")
+    if path == without_subset:
+        return Row(path, (label,), subset)
     group = inferred_group(without_subset, label)
     return Row(path, (label,), subset, path if group == without_subset else group)
 

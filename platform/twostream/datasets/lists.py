@@ -14,7 +14,7 @@ from twostream.datasets.official import HMDB51_LIST, UCF101_LIST, read_hmdb51, r
 from twostream.datasets.plain_lists import read_plain_list
 from twostream.datasets.sample import Subset
 from twostream.datasets.table import read_json
-from twostream.datasets.tables import find_table, read_table
+from twostream.datasets.table_lists import find_table, read_table
 from twostream.datasets.text import MAX_LIST_BYTES, ListFile
 from twostream.errors import InputError
 from twostream.storage import Location, locate
@@ -81,22 +81,13 @@ def _lists_among(paths: Iterable[str], strict: bool = True) -> dict[str, str]:
         for path in paths
         if extension(path) in _TEXT + _JSON
         and not is_clutter(path)
-        and "readme" not in path.lower()
+        and not re.search("readme|licen[cs]e", path, re.IGNORECASE)
     )
-    levels = [
-        [path for path in usable if path.count("/") == depth and extension(path) in kind]
-        for kind in (_TEXT, _JSON)
-        for depth in sorted({path.count("/") for path in usable if extension(path) in kind})
-    ]
-    if not levels:
-        return {}
-    nearest = levels[0]
-    if len(nearest) == 1 or not _subsets_of(nearest):
-        # A lone text file may lie beside or above the real lists.
-        beside = (each for each in levels if {"train"} < set(_subsets_of(each).values()))
-        nearest = next(beside, nearest) if "train" not in _subsets_of(nearest).values() else nearest
+    usable = [path for path in usable if extension(path) in _TEXT] or usable
+    depth = min((path.count("/") for path in usable), default=0)
+    nearest = [path for path in usable if path.count("/") == depth]
     folders = sorted({path.rpartition("/")[0].rpartition("/")[2] for path in nearest})
-    if len(folders) == 1 and not (subsets_named(folders) and "/metadata." in nearest[0]):
+    if len(folders) <= 1:
         return {path.rpartition("/")[2]: path for path in nearest}
     if strict and subsets_named(folders).keys() != set(folders):
         raise InputError(

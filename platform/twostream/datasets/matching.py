@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from functools import cached_property
-from itertools import takewhile
+from itertools import product, takewhile
 from unicodedata import normalize
 
 from twostream.datasets.files import VideoFiles, has_video_extension, stem
@@ -78,17 +78,15 @@ class Matcher:
     def _under_root(self, listed: str, list_file: Location) -> str:
         """A tidy path: relative to the root if it can be, and never one that climbs out of it."""
         path = listed.replace("\\", "/")
-        if "://" not in path:
-            path = posixpath.normpath(path)
-        climbs = path.partition("/")[0] == ".."
-        bases = (list_file.parent, self._files.root) if climbs else ()
-        for whole in [posixpath.normpath(f"{base}/{path}") for base in bases] or [path]:
-            for root in self._files.spellings:
-                if (tidy := whole.replace("s3:/", "s3://") if climbs else whole).startswith(root):
-                    return tidy.removeprefix(root)
+        tidy = posixpath.normpath(path)
+        climbs = tidy.partition("/")[0] == ".."
+        bases = (f"{list_file.parent}/", f"{self._files.root}/") if climbs else ("",)
+        for base, root in product(bases, self._files.spellings):
+            if (whole := posixpath.normpath(base + tidy)).startswith(root):
+                return whole.removeprefix(root)
         if climbs:
             raise self._outside(listed)
-        return path
+        return path if "://" in path else tidy
 
     def _outside(self, listed: str) -> InputError:
         root = self._files.root

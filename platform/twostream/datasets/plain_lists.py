@@ -8,7 +8,7 @@ from twostream.datasets.files import VideoFiles, has_video_extension
 from twostream.datasets.listing import Listing, Row
 from twostream.datasets.matching import Matcher
 from twostream.datasets.sample import Subset
-from twostream.datasets.tables import labels_in
+from twostream.datasets.table_lists import labels_in
 from twostream.datasets.text import ListFile
 
 _FORM = "a video's path, a space and one label (or, in a CSV, a header such as 'path,label')"
@@ -47,14 +47,14 @@ def read_plain_list(
         is_path = is_video(row.path) or not (with_extension or _holds_a_file_name(row.path))
         if not is_path or (is_labelled and not row.labels):
             raise file.unexpected(number, _FORM)
-    if files.frame_folders or "rawframes" in file.name:
-        rows = list(map(_without_frame_count, rows))
-    if multi_label is None and rows and all(map(_may_be_a_span, rows)):
-        raise file.error(
-            numbers[0],
-            "the three numbers may be labels, or a start, an end and a label; set "
-            "data.multi_label=true, or add the header 'path start end label'",
-        )
+    if _has_frame_counts(rows, files):
+        rows = [row._replace(labels=row.labels[1:]) for row in rows]
+    elif multi_label is None:
+        _refuse_other_numbers(file, numbers, rows)
+    rows = [
+        row._replace(labels=(*dict.fromkeys(row.labels),)) if row.labels[1:] else row
+        for row in rows
+    ]
     return Listing("path-label lists", rows)
 
 
@@ -62,16 +62,35 @@ def _holds_a_file_name(text: str) -> bool:
     return any(map(has_video_extension, re.split(r"[\s,;|]+", text)))
 
 
-def _without_frame_count(row: Row) -> Row:
-    """MMAction2 lists a folder of frames as `path frames label`."""
-    is_counted = len(row.labels) > 1 and row.labels[0].isdecimal()
-    return (
-        row._replace(labels=row.labels[1:])
-        if is_counted and not has_video_extension(row.path)
-        else row
-    )
+def _has_frame_counts(rows: list[Row], files: VideoFiles) -> bool:
+    """MMAction2 lists a folder of frames as `path frames label`, at times with one frame fewer."""
+    counts = {str(len(frames) - less) for frames in files.frame_folders.values() for less in (0, 1)}
+    return all(row.labels[1:] for row in rows) and 2 * sum(
+        r.labels[0] in counts for r in rows
+    ) > len(rows)
 
 
-def _may_be_a_span(row: Row) -> bool:
-    labels = row.labels
-    return len(labels) == 3 and "".join(labels).isdecimal() and int(labels[0]) < int(labels[1])
+def _refuse_other_numbers(file: ListFile, numbers: list[int], rows: list[Row]) -> None:
+    """Several numbers are labels, unless they look like a span or a count of frames."""
+    numeric = [
+        (n, row)
+        for n, row in zip(numbers, rows, strict=True)
+        if row.labels[1:] and "".join(row.labels).isdecimal()
+    ]
+    if not numeric:
+        return
+    if len(numeric) == len(rows) and all(
+        len(r.labels) == 3 and int(r.labels[0]) < int(r.labels[1]) for r in rows
+    ):
+        raise file.error(
+            numbers[0],
+            "the three numbers may be labels, or a start, an end and a label; set "
+            "data.multi_label=true, or add the header 'path start end label'",
+        )
+    for number, row in numeric:
+        if not has_video_extension(row.path):
+            raise file.error(
+                number,
+                "the first number may be a label or a count of frames; set "
+                "data.multi_label=true, or remove the counts",
+            )

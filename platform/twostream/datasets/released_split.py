@@ -87,10 +87,10 @@ class ReleasedSplits:
 def _is_drawn_with(saved: dict[str, Subset], splitter: Splitter, seed: int) -> bool:
     """A file does not state its settings, but drawing again with them gives much the same split."""
     pool = [sample for sample in splitter.listed["train"] if sample.group in saved]
-    drawn = replace(splitter, listed=splitter.listed | {"train": pool}).split(seed)
+    drawn = replace(splitter, listed=splitter.listed | {"train": pool}).draw(seed)
     for subset in splitter.shares:
         then = {sample.group for sample in pool if saved[sample.group] == subset}
-        now = {sample.group for sample in drawn[subset]}
+        now = {s.group for s, place in zip(pool, drawn, strict=True) if place == subset}
         if abs(len(then) - len(now)) > _SIZE_TOLERANCE * len(now) or 2 * len(then & now) < len(now):
             return False
     return True

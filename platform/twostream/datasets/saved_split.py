@@ -1,6 +1,6 @@
 """The record of each video's subset, by which a split outlives changes to the dataset."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from twostream.config import fingerprint
 from twostream.datasets.config import DataConfig
@@ -25,14 +25,32 @@ class _Record:
     carved: tuple[Subset, ...] = SUBSETS
     samples: int = 0  # how many of the rows are current
 
+    def begins_with(self, other: "_Record") -> bool:
+        n = self.samples
+        return other == _Record(
+            self.groups[:n], self.contents[:n], self.subsets[:n], self.carved, n
+        )
+
+    def followed_by(self, older: "_Record") -> "_Record":
+        """With the older rows whose group or content has gone."""
+        groups, contents = set(self.groups), {*self.contents, ""}
+        gone = [
+            at
+            for at, (group, content) in enumerate(zip(older.groups, older.contents, strict=True))
+            if group not in groups or content not in contents
+        ]
+        return replace(
+            self,
+            groups=self.groups + [older.groups[at] for at in gone],
+            contents=self.contents + [older.contents[at] for at in gone],
+            subsets=self.subsets + [older.subsets[at] for at in gone],
+        )
+
     def subsets_of(self, samples: list[Sample]) -> list[Subset | None]:
         """By content, which survives renaming, or else by group, which survives re-encoding."""
         by_content = dict(zip(reversed(self.contents), reversed(self.subsets), strict=True))
-        found = [by_content.get(sample.content) for sample in samples]
-        if all(found):
-            return found
         by_group = dict(zip(reversed(self.groups), reversed(self.subsets), strict=True))
-        return [known or by_group.get(s.group) for known, s in zip(found, samples, strict=True)]
+        return [by_content.get(s.content) or by_group.get(s.group) for s in samples]
 
 
 def lasting_split(
@@ -59,15 +77,21 @@ def lasting_split(
             or _of_groups(released.saved_before_a_move(splitter))
             or _Record()
         )
-    earlier = record.subsets_of(splitter.listed["train"])
-    split = splitter.split(config.split_seed, earlier, record.carved)
-    if save and (
-        (new := _updated(record, split, tuple(splitter.shares))) != record or not is_saved
-    ):
-        about = {"place": place, **settings, "carved": new.carved, "samples": new.samples}
+    pool, carved = splitter.listed["train"], tuple(splitter.shares)
+    samples = [sample for subset in SUBSETS for sample in splitter.listed[subset]]
+    groups, contents = [s.group for s in samples], [s.content for s in samples]
+    named = [subset for subset in SUBSETS[1:] for _ in splitter.listed[subset]]
+    drawn = record.subsets[: len(pool)]
+    current = _Record(groups, contents, drawn + named, carved, len(samples))
+    is_current = record.begins_with(current) and {"train", *carved}.issuperset(drawn)
+    if not is_current:
+        drawn = splitter.draw(config.split_seed, record.subsets_of(pool), record.carved)
+    if save and not (is_current and is_saved):
+        new = replace(current, subsets=drawn + named).followed_by(record)
+        about = {"place": place, **settings, "carved": carved, "samples": new.samples}
         columns = new.groups, new.contents, new.subsets
         write_columns(file, dict(zip(_COLUMNS, columns, strict=True)), about)
-    return split
+    return splitter.split(drawn)
 
 
 def _read(file: Location) -> _Record:
@@ -97,19 +121,3 @@ def _saved_elsewhere(folder: Location, splitter: Splitter) -> _Record | None:
         if is_alike and shared > most_shared:
             best, most_shared = record, shared
     return best
-
-
-def _updated(record: _Record, split: Split, carved: tuple[Subset, ...]) -> _Record:
-    samples = [sample for subset in SUBSETS for sample in split[subset]]
-    groups, contents = [s.group for s in samples], [s.content for s in samples]
-    subsets = [subset for subset in SUBSETS for _ in split[subset]]
-    if (groups, contents) != (record.groups, record.contents):
-        current_groups, current_contents = set(groups), {*contents, ""}
-        for group, content, subset in zip(
-            record.groups, record.contents, record.subsets, strict=True
-        ):
-            if group not in current_groups or content not in current_contents:
-                groups.append(group)
-                contents.append(content)
-                subsets.append(subset)
-    return _Record(groups, contents, subsets, carved, len(samples))

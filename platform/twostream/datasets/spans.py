@@ -18,6 +18,7 @@ _UNCLEAR_BOUND = re.compile(
     r"|frame ?(start|begin|from|end|stop|to)"
 )
 _ABOUT_TIME = re.compile(r"time|frame|segment|span|interval|range|start|end\b|offset")
+_EVERYDAY_WORDS = ("from", "to", "in", "out")  # They name a time only in pairs.
 _NUMBER = r"[0-9]{1,9}(?:[.,][0-9]*)?(?:e[+-]?[0-9]{1,2})?|[.,][0-9]+"
 _TIME = re.compile(rf"(?:(?:([0-9]{{1,4}}):)?([0-9]{{1,4}}):)?({_NUMBER}) ?(?:{_SECONDS})?", re.I)
 _RANGE = re.compile(r"\W*[0-9:.]+\s*(-|\N{EN DASH}|;|, | |to)\s*[0-9:.]+\W*")
@@ -41,6 +42,8 @@ class SpanColumns:
                 self._units[at] = 1000 if found["ms"] else 1
         if "start" not in self._columns or "end" in self._columns:
             self._columns.pop("duration", None)
+        if len(self._columns) == 1 and free[min(self._columns.values())] in _EVERYDAY_WORDS:
+            self._columns.clear()
         others = {at: words for at, words in free.items() if at not in self._columns.values()}
         if len(self._columns) < 2:
             self._refuse_unread(others)

@@ -44,13 +44,14 @@ class Splitter:
                     parents[high] = low
         return {group: root(group) for group in parents}
 
-    def split(
+    def draw(
         self, seed: int, earlier: Sequence[Subset | None] = (), filled: Iterable[Subset] = SUBSETS
-    ) -> Split:
-        """`earlier` has the subset, if any, that each training sample was given before.
+    ) -> list[Subset]:
+        """A subset for each sample that is listed for training.
 
-        Its group stays there. Groups that were trained on are only drawn into a subset that was
-        not `filled` then, because a list named it.
+        `earlier` has the subset, if any, that each was given before, and its group stays there.
+        Groups that were trained on are only drawn into a subset that was not `filled` by a draw
+        then, because a list named it.
         """
         pool = self.listed["train"]
         names = [self.joined.get(sample.group, sample.group) for sample in pool]
@@ -69,9 +70,15 @@ class Splitter:
                 held = hold_out(groups[::-1], share, settled)
                 groups = [group for group in reversed(groups) if group[0] not in held]
                 places |= dict.fromkeys(held, subset)
+        return [places.get(name, "train") for name in names]
+
+    def split(self, drawn: Sequence[Subset]) -> Split:
+        """The samples by subset, with one name for groups that are joined."""
         split = {subset: [] if subset == "train" else [*self.listed[subset]] for subset in SUBSETS}
-        for sample, name in zip(pool, names, strict=True):
-            split[places.get(name, "train")].append(sample)
+        for sample, subset in zip(self.listed["train"], drawn, strict=True):
+            split[subset].append(sample)
+        for samples in split.values() if self.joined else ():
+            samples[:] = (s._replace(group=self.joined.get(s.group, s.group)) for s in samples)
         return split
 
     def _kept(self, names: list[str], earlier: Sequence[Subset | None]) -> dict[str, Subset]:

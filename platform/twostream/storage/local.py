@@ -37,24 +37,10 @@ class LocalLocation(Location):
         while folders:
             prefix, ancestors = folders.pop()
             real = os.path.realpath(f"{self.uri}/{prefix}")
-            if real in ancestors:
-                continue
-            try:
-                with _children(real) as children:
-                    for child in children:
-                        path = prefix + child.name
-                        try:
-                            status = child.stat()
-                        except OSError as error:
-                            on_error(path, error)
-                            continue
-                        if S_ISREG(status.st_mode):
-                            version = f"{status.st_ino}-{status.st_ctime_ns}"
-                            yield Entry(path, status.st_size, status.st_mtime_ns, version)
-                        elif S_ISDIR(status.st_mode):
-                            folders.append((f"{path}/", ancestors | {real}))
-            except OSError as error:
-                on_error(prefix.rstrip("/"), error)
+            if real not in ancestors:
+                entries, inside = _list_folder(real, prefix, on_error)
+                yield from entries
+                folders += ((f"{path}/", ancestors | {real}) for path in reversed(inside))
 
     def read_bytes(self) -> bytes:
         return self._path.read_bytes()
@@ -87,18 +73,32 @@ class LocalLocation(Location):
         self._path.unlink(missing_ok=True)
 
 
-@contextmanager
-def _children(folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
-    """Listed through a descriptor, so that `stat` does not look up the whole path each time."""
-    descriptor = os.open(folder, os.O_RDONLY)
+def _list_folder(
+    folder: str, prefix: str, on_error: Callable[[str, OSError], None]
+) -> tuple[list[Entry], list[str]]:
+    """Its files and folders. In the order of their names, a million are much quicker to handle."""
+    entries, folders = [], []
     try:
-        with os.scandir(descriptor) as children:
-            yield children
+        descriptor = os.open(folder, os.O_RDONLY)  # `stat` then need not follow the whole path.
     except OSError as error:
-        error.filename = folder
-        raise
+        on_error(prefix.rstrip("/"), error)
+        return [], []
+    try:
+        for name in sorted(os.listdir(descriptor)):  # noqa: PTH208
+            try:
+                status = os.stat(name, dir_fd=descriptor)
+            except OSError as error:
+                error.filename = f"{folder}/{name}"
+                on_error(prefix + name, error)
+                continue
+            if S_ISREG(status.st_mode):
+                version = f"{status.st_ino}-{status.st_ctime_ns}"
+                entries.append(Entry(prefix + name, status.st_size, status.st_mtime_ns, version))
+            elif S_ISDIR(status.st_mode):
+                folders.append(prefix + name)
     finally:
         os.close(descriptor)
+    return entries, folders
 
 
 def _raise_unless_gone(path: str, error: OSError) -> None:

@@ -93,7 +93,9 @@ def read_table(
         title for at, title in enumerate(table.header) if at not in columns.values() and title
     ]
     if "label" not in columns and others and subset != "test":
-        raise table.header_error("the header has no 'label' column")
+        raise table.header_error(
+            "the header has no 'label' column; give that name to the classes' column"
+        )
 
     def cells(role: str) -> list[str]:
         at = columns.get(role)
