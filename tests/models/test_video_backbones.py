@@ -210,7 +210,7 @@ def test_a_torchvision_file_serves_a_flow_stream():
     [
         ("test_vit", 160),
         pytest.param("vit_small_patch14_dinov2.lvd142m", 224, marks=pytest.mark.slow),
-        pytest.param("vit_base_patch32_clip_224.openai", 224, marks=pytest.mark.slow),
+        pytest.param("vit_base_patch32_clip_224", 224, marks=pytest.mark.slow),
     ],
 )
 def test_a_spread_image_model_averages_timms_features_of_each_frame(name, size):
