@@ -30,7 +30,9 @@ def ours(method):
 
 
 @needs_data
-@pytest.mark.parametrize(("method", "share"), [("tvl1", 0.8), ("tvl1-fine", 0.6), ("brox", 1.1)])
+@pytest.mark.parametrize(
+    ("method", "share"), [("tvl1", 0.8), ("tvl1-fast", 1), ("tvl1-fine", 0.6), ("brox", 1.1)]
+)
 def test_error_as_a_share_of_dis(method, share):
     assert middlebury_error(ours(method)) <= share * middlebury_error(opencv_dis)
 
@@ -41,13 +43,13 @@ def test_classic_has_the_error_of_opencv():
     assert middlebury_error(ours("tvl1-classic")) == pytest.approx(1.01, abs=0.02)
 
 
-@pytest.mark.parametrize("method", ["tvl1", "tvl1-fine"])
+@pytest.mark.parametrize("method", ["tvl1", "tvl1-fast", "tvl1-fine"])
 @pytest.mark.parametrize("motion", [(40, 0), (-25, 30), (5, -45)])
 def test_fast_pans(method, motion, panning, distance):
     assert distance(compute_flow(panning(*motion, 256, 341), method), motion) < 0.2
 
 
-@pytest.mark.parametrize("method", ["tvl1", "tvl1-fine"])
+@pytest.mark.parametrize("method", ["tvl1", "tvl1-fast", "tvl1-fine"])
 def test_a_turn_and_a_zoom_in_changing_light(method, panning, distance):
     first, _ = panning(0, 0, 160, 200)
     matrix = cv2.getRotationMatrix2D((90, 70), angle=2, scale=1.03)

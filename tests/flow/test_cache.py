@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from ctypes.util import find_library
 
 import pytest
 
@@ -57,3 +58,15 @@ def test_a_folder_that_others_can_write_is_not_used(run, tmp_path):
     folder.chmod(0o777)
     assert run() == "2 cold"
     assert not any(folder.iterdir())
+
+
+def test_a_warm_start_imports_neither_the_compiler_nor_cuda():
+    program = """
+import sys, numpy, twostream
+twostream.compute_flow(numpy.zeros((2, 8, 8), "uint8"), device=sys.argv[1])
+print(*sys.modules)
+"""
+    device = "cpu" if find_library("cuda") else "auto"
+    for _ in ("perhaps cold", "warm"):
+        modules = subprocess.check_output([sys.executable, "-c", program, device], text=True)
+    assert not {"numba.np.arraymath", "scipy.linalg", "numba.cuda"} & set(modules.split())

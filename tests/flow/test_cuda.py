@@ -22,15 +22,16 @@ needs_extra = pytest.mark.skipif(not find_spec("numba_cuda"), reason="needs the 
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs a CUDA device")
 
 SIMULATE = """
-import sys, numpy, twostream
+import sys, numpy, twostream.flow.estimator
 sys.setswitchinterval(1e-4)  # the simulator's barriers poll
 method, file = sys.argv[1:]
+twostream.flow.estimator.MIN_SIDE_TO_HALVE = 0  # frames of the real size would take minutes
 numpy.save(file, twostream.compute_flow(numpy.load(file), method, "cuda"))
 """
 
 
 @needs_extra
-@pytest.mark.parametrize("method", ["tvl1", "tvl1-classic"])  # tvl1-fine shares tvl1's kernel
+@pytest.mark.parametrize("method", ["tvl1", "tvl1-classic"])  # the others share tvl1's kernel
 @pytest.mark.parametrize("capability", [(8, 0), (9, 0)], ids=["sm_80", "sm_90"])
 def test_the_kernel_compiles_in_single_precision(method, capability, monkeypatch):
     from twostream.flow.tvl1.cuda_kernel import OPTIONS, solve_pairs
@@ -52,16 +53,22 @@ def test_the_kernel_compiles_in_single_precision(method, capability, monkeypatch
 
 
 @needs_extra
-@pytest.mark.parametrize(("method", "side", "count"), [("tvl1", 15, 3), ("tvl1-classic", 10, 2)])
-def test_the_simulator_agrees_with_the_cpu(method, side, count, panning, distance, tmp_path):
-    # tvl1 gets just enough for a second level; the classic solver is far slower to simulate.
-    frames, file = panning(1, 0, side, side + 3, count), tmp_path / "frames.npy"
+@pytest.mark.parametrize(
+    ("method", "side", "count"), [("tvl1", 15, 3), ("tvl1-fast", 30, 2), ("tvl1-classic", 10, 2)]
+)
+def test_the_simulator_agrees_with_the_cpu(
+    method, side, count, panning, distance, tmp_path, monkeypatch
+):
+    # Just enough for a second level, except for the classic solver, which is slow to simulate.
+    monkeypatch.setattr("twostream.flow.estimator.MIN_SIDE_TO_HALVE", 0)
+    speed = 2 if method == "tvl1-fast" else 1  # a pixel at the size solved
+    frames, file = panning(speed, 0, side, side + 3, count), tmp_path / "frames.npy"
     np.save(file, frames)
     environment = {"NUMBA_ENABLE_CUDASIM": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     command = [sys.executable, "-c", SIMULATE, method, file]
     subprocess.run(command, env=os.environ | environment, check=True, timeout=300)
     assert distance(np.load(file), compute_flow(frames, method, "cpu")) < 0.002
-    assert distance(np.load(file), (1, 0)) < 0.3
+    assert distance(np.load(file), (speed, 0)) < 0.3 * speed
 
 
 @pytest.mark.skipif(HAS_GPU, reason="needs a machine with no CUDA device")

@@ -79,7 +79,7 @@ def test_grey_is_bt601_luma(panning, distance):
     assert distance(compute_flow(rgb), compute_flow(luma)) < 0.01
 
 
-@pytest.mark.parametrize("method", ["tvl1", "tvl1-fine", "block"])
+@pytest.mark.parametrize("method", ["tvl1", "tvl1-fast", "tvl1-fine", "block"])
 @pytest.mark.parametrize("motion", [(1, 0), (0, -1), (-2, 0), (2, 2)])
 def test_a_small_square_on_a_small_frame(method, motion, distance):
     rng = np.random.default_rng(0)

@@ -14,8 +14,8 @@ LEVELS = plan_levels(HEIGHT, WIDTH, SCHEDULE)
 LEVEL = level_at(LEVELS, 0)
 
 
-def image_in(plane):
-    return plane[LEVEL.start : LEVEL.stop].reshape(HEIGHT, -1)[:, HALO : HALO + WIDTH]
+def image_in(plane, level=LEVEL):
+    return plane[level.start : level.stop].reshape(level.height, -1)[:, HALO : HALO + level.width]
 
 
 def random_planes():
@@ -40,12 +40,26 @@ def test_blur_is_gaussian_with_a_repeated_border():
     np.testing.assert_allclose(image_in(planes.u), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("width", [17, 18, 19, 35])
+@pytest.mark.parametrize("method", ["tvl1", "tvl1-classic"])
+def test_enlarging_is_bilinear(method, width):
+    levels = plan_levels(20, width, SCHEDULES[method]._replace(min_side=7))
+    fine, coarse = level_at(levels, 0), level_at(levels, 1)
+    planes = planes_in(np.full(workspace_shape(levels), 9, np.float32))
+    source = image_in(planes.u, coarse)
+    source[:] = np.random.default_rng(0).random(source.shape)
+    steps = np.float32(coarse.width / fine.width), np.float32(coarse.height / fine.height)
+    filters.resize(planes.u, planes.scratch, steps, np.float32(1), coarse, fine)
+    np.testing.assert_allclose(image_in(planes.u, fine), cv2.resize(source, (width, 20)), atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["tvl1", "tvl1-fast"])
 @pytest.mark.parametrize("band", [16, 100])
-def test_iterating_in_bands_changes_nothing(band, monkeypatch):
-    whole, banded = random_planes(), random_planes()
+def test_iterating_in_bands_changes_nothing(band, method, monkeypatch):
+    whole, banded, settings = random_planes(), random_planes(), SCHEDULES[method].settings
     monkeypatch.setattr(team.band_pixels, "__wrapped__", lambda: 10**9)
     for _ in range(3):
-        primal_dual.iterate(1, SCHEDULE.settings, whole, LEVEL)
+        primal_dual.iterate(1, settings, whole, LEVEL)
     monkeypatch.setattr(team.band_pixels, "__wrapped__", lambda: band)
-    primal_dual.iterate(3, SCHEDULE.settings, banded, LEVEL)
+    primal_dual.iterate(3, settings, banded, LEVEL)
     np.testing.assert_array_equal(banded, whole)

@@ -11,6 +11,9 @@ from PIL import Image
 from shared_data import DATA, needs_data
 from twostream import compute_flow
 from twostream.errors import JobError
+from twostream.extraction.fields import encode_fields
+from twostream.flow.config import FlowConfig
+from twostream.flow.estimator import open_estimator
 from twostream.store import codec
 
 
@@ -52,6 +55,35 @@ def test_quantising_clips_nothing_and_keeps_zero(height, width, largest, seed):
     assert stored(field).shape == field.shape
 
 
+def mean_error(decoded, field):
+    return np.linalg.norm(decoded - field, axis=-1).mean()
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.floats(0, 18), st.floats(0, 1), st.sampled_from([1, 2]), st.integers(0, 99))
+def test_the_error_is_bounded_however_rough_the_field(largest, roughness, reduction, seed):
+    field = smooth_field(250 // reduction, 270 // reduction, largest, seed)
+    field += np.random.default_rng(seed).uniform(-roughness, roughness, field.shape)
+    (decoded,) = codec.decode_fields([codec.encode_field(field, reduction)])
+    assert mean_error(decoded, field) <= 0.08 * reduction
+
+
+def test_motion_too_fast_for_the_bound_loses_little_more_than_8_bits_must():
+    field = smooth_field(256, 256, 40)
+    field += cv2.resize(np.random.default_rng(0).normal(0, 2, (32, 32, 2)), (256, 256))
+    step = np.abs(field).max() / 127
+    least = mean_error(np.rint(field / step) * step, field)
+    assert 0.08 < least < mean_error(stored(field), field) < 1.2 * least
+
+
+def test_enlarging_keeps_the_vectors_and_the_corners():
+    y, x = np.mgrid[:40, :60] + 0.5
+    blob = codec.encode_field(np.dstack([x, -y]).astype(np.float32) / 10)
+    y, x = np.mgrid[:80, :121] + 0.5
+    expected = np.dstack([x * 60 / 121, -y / 2]) / 10
+    np.testing.assert_allclose(codec.decode_fields([blob], (80, 121))[0], expected, atol=0.08)
+
+
 @pytest.mark.parametrize("speed", [0, 0.3, 7.7, 90])
 def test_what_is_still_stays_exactly_still(speed):
     field = np.zeros((256, 341, 2), np.float32)
@@ -72,6 +104,13 @@ def test_frames_are_ordinary_rgb_jpegs():
     blob = codec.encode_frame(frame)
     np.testing.assert_allclose(np.asarray(Image.open(io.BytesIO(blob))), frame, atol=3)
     np.testing.assert_allclose(codec.decode_frame(memoryview(blob)), frame, atol=3)
+
+
+def test_optimising_a_frame_changes_only_its_size():
+    frame = np.random.default_rng(0).integers(0, 256, (40, 50, 3), np.uint8)
+    small, quick = (codec.encode_frame(frame, optimise=choice) for choice in (True, False))
+    assert len(small) < len(quick)
+    np.testing.assert_array_equal(codec.decode_frame(small), codec.decode_frame(quick))
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
@@ -111,3 +150,6 @@ def test_size_and_error_on_real_clips():
     assert np.linalg.norm(codec.decode_fields(blobs) - fields, axis=-1).mean() <= 0.08
     assert np.mean([len(jpeg) for jpeg in jpegs]) <= 12000
     assert np.mean(psnrs) >= 39
+
+    fast = open_estimator(FlowConfig(method="tvl1-fast"))
+    assert np.mean([len(encode_fields(np.stack(p), fast, "forward")[0]) for p in pairs]) <= 1500

@@ -12,7 +12,8 @@ def encode_fields(frames: np.ndarray, estimator: Estimator, direction: Direction
     """The stored form of the T-1 fields between frames [T,H,W,3], at the size solved."""
     order = 1 if direction == "forward" else -1
     fields = estimator.compact_fields(frames[::order])[::order]
-    return [codec.encode_field(field) for field in fields]
+    reduction = estimator.reduction(*frames.shape[1:3])
+    return [codec.encode_field(field, reduction) for field in fields]
 
 
 def require_two_frames(count: int) -> None:

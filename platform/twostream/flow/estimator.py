@@ -16,6 +16,8 @@ from twostream.flow import classical
 from twostream.flow.config import Device, FlowConfig, Method
 from twostream.flow.scaling import MIN_SIDE_TO_HALVE, enlarge, halve
 
+Solve = Callable[[np.ndarray], np.ndarray]  # from a clip's frames to its fields
+
 _EXPECTED = "Frames must be uint8, either grey [T,H,W] or RGB [T,H,W,3], with T of 2 or more"
 
 
@@ -26,10 +28,10 @@ class Estimator:
     A field depends only on its two frames. Several threads can call one estimator at once.
     """
 
-    solve: Callable[[np.ndarray], np.ndarray]
+    solve: Solve
     batch_pairs: int = 8  # how many pairs to hand over at once
     sees_colour: bool = False
-    halves: bool = False  # whether it solves at half the size
+    solve_halved: Solve | None = None  # if given, it gets frames that are large enough to halve
 
     def __call__(self, frames: ArrayLike) -> np.ndarray:
         clip = _checked(frames)
@@ -39,11 +41,16 @@ class Estimator:
         """The fields [T-1,h,w,2] at the size they were solved at, in the whole frames' pixels."""
         clip = _checked(frames)
         if clip.ndim == 4 and not self.sees_colour:
-            clip = np.stack([cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in clip])
-        if not self.halves or min(clip.shape[1:3]) < MIN_SIDE_TO_HALVE:
+            clip = _grey(clip)
+        if self.solve_halved is None or self.reduction(*clip.shape[1:3]) == 1:
             return self.solve(clip)
-        halved = halve(clip)
-        return self.solve(halved) * np.divide(clip.shape, halved.shape, dtype=np.float32)[:0:-1]
+        fields = self.solve_halved(halve(clip))
+        fields *= 2
+        return fields
+
+    def reduction(self, height: int, width: int) -> int:
+        """How many times smaller than such frames their compact fields are."""
+        return 2 if self.solve_halved and min(height, width) >= MIN_SIDE_TO_HALVE else 1
 
 
 def compute_flow(
@@ -96,15 +103,15 @@ def _open_tvl1(config: FlowConfig) -> Estimator:
     from twostream.flow.tvl1.devices import choose_gpu
     from twostream.flow.tvl1.schedules import SCHEDULES
 
-    schedule, halves = SCHEDULES[config.method], config.method == "tvl1-fast"
-    if gpu := choose_gpu(config.device, schedule):
-        return Estimator(partial(gpu.solve, schedule=schedule), gpu.batch_pairs, halves=halves)
-    return Estimator(partial(cpu.solve, schedule=schedule), halves=halves)
+    gpu = choose_gpu(config.device, SCHEDULES[config.method])
+    solve, batch_pairs = (gpu.solve, gpu.batch_pairs) if gpu else (cpu.solve, Estimator.batch_pairs)
+    own, default = (partial(solve, schedule=SCHEDULES[name]) for name in (config.method, "tvl1"))
+    if config.method == "tvl1-fast":
+        return Estimator(default, batch_pairs, solve_halved=own)
+    return Estimator(own, batch_pairs)
 
 
-def _pair_by_pair(
-    solve_pair: Callable[[np.ndarray, np.ndarray], np.ndarray],
-) -> Callable[[np.ndarray], np.ndarray]:
+def _pair_by_pair(solve_pair: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Solve:
     def solve(frames: np.ndarray) -> np.ndarray:
         frames = np.ascontiguousarray(frames)
         fields = np.zeros((len(frames) - 1, *frames.shape[1:3], 2), np.float32)
@@ -115,6 +122,13 @@ def _pair_by_pair(
         return fields
 
     return solve
+
+
+def _grey(clip: np.ndarray) -> np.ndarray:
+    grey = np.empty(clip.shape[:3], np.uint8)
+    for frame, target in zip(clip, grey, strict=True):
+        cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY, target)
+    return grey
 
 
 def _checked(frames: ArrayLike) -> np.ndarray:

@@ -7,9 +7,15 @@ MIN_SIDE_TO_HALVE = 128  # smaller frames cost little, and have no detail to spa
 
 
 def halve(frames: np.ndarray) -> np.ndarray:
-    """Grey frames [T,H,W] at half the size, rounded up."""
-    height, width = (-(-side // 2) for side in frames.shape[1:])
-    return np.stack([cv2.resize(f, (width, height), interpolation=cv2.INTER_AREA) for f in frames])
+    """Grey frames [T,H,W] at half the size, as the means of 2x2 pixels.
+
+    An odd last row or column is left out, since any other ratio is many times slower in OpenCV.
+    """
+    height, width = frames.shape[1] // 2, frames.shape[2] // 2
+    halved = np.empty((len(frames), height, width), np.uint8)
+    for frame, target in zip(frames[:, : 2 * height, : 2 * width], halved, strict=True):
+        cv2.resize(frame, (width, height), target, interpolation=cv2.INTER_AREA)
+    return halved
 
 
 def enlarge(fields: np.ndarray, size: tuple[int, int]) -> np.ndarray:

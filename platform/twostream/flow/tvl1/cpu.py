@@ -5,6 +5,7 @@ import threading
 
 import numpy as np
 from numba import njit
+from numba.core.caching import FunctionCache
 
 from twostream.flow.tvl1.cache import cached
 from twostream.flow.tvl1.layout import LINE, plan_levels, workspace_shape
@@ -13,6 +14,10 @@ from twostream.flow.tvl1.solver import solve_clip
 from twostream.flow.tvl1.team import COMPILER_OPTIONS
 
 kernel = cached(njit, solve_clip, nogil=True, no_cfunc_wrapper=True, **COMPILER_OPTIONS)
+if isinstance(kernel._cache, FunctionCache):
+    # Numba would first import everything that it can compile, and SciPy with it. That takes most of
+    # the first call's time, and a finished kernel that allocates nothing needs none of it.
+    kernel._cache.load_overload = kernel._cache._load_overload  # type: ignore[method-assign]
 _this_thread = threading.local()
 
 

@@ -1,11 +1,13 @@
 """Choosing where the solver runs."""
 
+import ctypes
 import logging
 from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import cv2
+import numba
 import numpy as np
 
 from twostream.errors import InputError, JobError
@@ -44,6 +46,11 @@ def obstacle_to_cuda() -> str | None:
     """Why no GPU can be used, or None if one can."""
     if find_spec("numba_cuda") is None:
         return "CUDA support is not installed (it is the `cuda` extra)"
+    try:
+        if not numba.config.ENABLE_CUDASIM:
+            ctypes.CDLL("libcuda.so.1")  # asked first, since importing numba.cuda is slow
+    except OSError:
+        return "no NVIDIA driver is installed"
     from numba import cuda
 
     return None if cuda.is_available() else "no CUDA device is visible"

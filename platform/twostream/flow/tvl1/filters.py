@@ -4,7 +4,7 @@ import numpy as np
 
 from twostream.flow.tvl1.layout import HALO, Level, pixel
 from twostream.flow.tvl1.schedules import Taps
-from twostream.flow.tvl1.team import Plane, barrier, columns, portable, rows, span
+from twostream.flow.tvl1.team import Plane, barrier, columns, distinct_planes, portable, rows, span
 
 # A bare Python float would turn the arithmetic around it into float64.
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
@@ -107,12 +107,25 @@ def resize(
     target: Level,
 ) -> None:
     """Fill one level of a plane from another, bilinearly, and multiply it by `gain`."""
+    distinct_planes()
     larger = source if source.start < target.start else target
-    for x in columns(target.width):
-        left, right, share = _between(x, steps[0], source.width)
-        for y in rows(source.height):
-            a, b = image[pixel(source, y, left)], image[pixel(source, y, right)]
-            scratch[pixel(larger, y, x)] = a + share * (b - a)
+    for y in rows(source.height):
+        row, resized = pixel(source, y, 0), pixel(larger, y, 0)
+        # The two usual cases read at regular places, and so vectorise.
+        if steps[0] == ONE + ONE:
+            for x in columns(target.width):
+                scratch[resized + x] = HALF * (image[row + 2 * x] + image[row + 2 * x + 1])
+        elif abs(target.width - 2 * source.width) <= 1:
+            for x in columns((target.width + 1) // 2):
+                even = _centre(2 * x, steps[0], source.width) - _float(x)
+                odd = _centre(2 * x + 1, steps[0], source.width) - _float(x)
+                scratch[resized + 2 * x] = _near(image, row + x, even)
+                scratch[resized + 2 * x + 1] = _near(image, row + x, odd)
+        else:
+            for x in columns(target.width):
+                left, right, share = _between(x, steps[0], source.width)
+                a, b = image[row + left], image[row + right]
+                scratch[resized + x] = a + share * (b - a)
     barrier()
     for y in rows(target.height):
         above, below, share = _between(y, steps[1], source.height)
@@ -125,6 +138,24 @@ def resize(
 @portable
 def _between(index: int, step: np.float32, count: int) -> tuple[int, int, np.float32]:
     """The source pixels on either side of a resized pixel's centre, and the second's share."""
-    position = max((np.float32(index) + HALF) * step - HALF, ZERO)
-    before = min(int(position), count - 1)
+    position = _centre(index, step, count)
+    before = int(position)
     return before, min(before + 1, count - 1), position - np.float32(before)
+
+
+@portable
+def _centre(index: int, step: np.float32, count: int) -> np.float32:
+    """Where a resized pixel's centre lies among `count` source pixels."""
+    return min(max((_float(index) + HALF) * step - HALF, ZERO), _float(count - 1))
+
+
+@portable
+def _near(image: Plane, i: int, past: np.float32) -> np.float32:
+    """The image up to one pixel to the right of `i`, or to its left if `past` is negative."""
+    here = image[i]
+    return here + max(past, ZERO) * (image[i + 1] - here) + min(past, ZERO) * (here - image[i - 1])
+
+
+@portable
+def _float(index: int) -> np.float32:
+    return np.float32(np.int32(index))  # AVX2 cannot convert 64-bit integers

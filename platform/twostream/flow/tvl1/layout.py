@@ -28,6 +28,7 @@ class Level(NamedTuple):
     warps: int
     iterations: int
     searches: int
+    depth: int  # how many levels are finer
 
 
 class Frame(NamedTuple):
@@ -69,7 +70,7 @@ def plan_levels(height: int, width: int, schedule: Schedule) -> np.ndarray:
         start = end + HALO * stride
         stop = start + height * stride
         effort = schedule.efforts[min(len(levels), len(schedule.efforts) - 1)]
-        levels.append(Level(width, height, stride, start, stop, *effort))
+        levels.append(Level(width, height, stride, start, stop, *effort, len(levels)))
         end = stop + HALO * stride
         height, width = round(height * shrink), round(width * shrink)
     return np.array(levels, np.int64)
@@ -92,7 +93,7 @@ def _round_up(count: int, multiple: int) -> int:
 @portable
 def level_at(levels: np.ndarray, index: int) -> Level:
     row = levels[index]
-    return Level(row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7])
+    return Level(row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7], row[8])
 
 
 @portable

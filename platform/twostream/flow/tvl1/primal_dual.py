@@ -12,13 +12,14 @@ from twostream.flow.tvl1.team import (
     band_pixels,
     barrier,
     columns,
+    distinct_planes,
+    forced_inline,
     portable,
     rows,
     span,
     total,
 )
 
-_TAU = np.float32(0.25)  # the dual step: the largest that converges in practice
 _TINY = np.float32(1e-12)  # keeps divisions finite, and squares clear of slow subnormal numbers
 
 
@@ -36,6 +37,7 @@ def weigh_edges(image: Plane, softening: np.float32, planes: Planes, level: Leve
 @portable
 def linearise(first: Plane, planes: Planes, level: Level) -> None:
     """Expand the brightness error about the current flow, given its slopes and the warped frame."""
+    distinct_planes()
     p = planes
     for i in span(level.start, level.stop + level.stride):
         x, y = p.slope_x[i] * p.inside[i], p.slope_y[i] * p.inside[i]
@@ -45,16 +47,17 @@ def linearise(first: Plane, planes: Planes, level: Level) -> None:
     barrier()
 
 
-@portable
+@forced_inline  # so that a caller who ignores the result does not pay for it
 def iterate(count: int, settings: Settings, planes: Planes, level: Level) -> np.float32:
     """Run `count` iterations, and return the last one's sum of squared changes to the flow.
 
     Each iteration trails the one before by a row, so that a band of the image goes through all of
     them while it is in cache. The result is that of one whole iteration after another.
     """
+    distinct_planes()
     p, stride, band = planes, level.stride, band_pixels()
-    theta = settings.coupling
-    limit, sigma = settings.data_weight * theta, _TAU / theta
+    theta = settings.coupling * (ONE + settings.coupling_growth * np.float32(level.depth))
+    limit, sigma = settings.data_weight * theta, settings.dual_step / theta
     change = ZERO
     for front in range(level.start, level.stop + count * stride, band):
         for k in range(count):
@@ -72,9 +75,15 @@ def iterate(count: int, settings: Settings, planes: Planes, level: Level) -> np.
             if k == count - 1:
                 change += moved
             start -= stride
-            for i in span(max(start, level.start), min(start + band, level.stop)):
-                _ascend(p.u, p.dual_ux, p.dual_uy, i, stride, sigma, p.stiffness[i])
-                _ascend(p.v, p.dual_vx, p.dual_vy, i, stride, sigma, p.stiffness[i])
+            begin, end = max(start, level.start), min(start + band, level.stop)
+            if settings.anisotropic:
+                for i in span(begin, end):
+                    _ascend_axes(p.u, p.dual_ux, p.dual_uy, i, stride, sigma, p.stiffness[i])
+                    _ascend_axes(p.v, p.dual_vx, p.dual_vy, i, stride, sigma, p.stiffness[i])
+            else:
+                for i in span(begin, end):
+                    _ascend(p.u, p.dual_ux, p.dual_uy, i, stride, sigma, p.stiffness[i])
+                    _ascend(p.v, p.dual_vx, p.dual_vy, i, stride, sigma, p.stiffness[i])
             barrier()
     return total(change, p.scratch)
 
@@ -98,3 +107,19 @@ def _ascend(
     right, down = sigma * (flow[i + 1] - flow[i]), sigma * (flow[i + stride] - flow[i])
     shrink = stiffness / (stiffness + math.sqrt(right * right + (down * down + _TINY)))
     dual_x[i], dual_y[i] = (dual_x[i] + right) * shrink, (dual_y[i] + down) * shrink
+
+
+@portable
+def _ascend_axes(
+    flow: Plane,
+    dual_x: Plane,
+    dual_y: Plane,
+    i: int,
+    stride: int,
+    sigma: np.float32,
+    stiffness: np.float32,
+) -> None:
+    """The anisotropic step, which clips each component and so needs no root or division."""
+    right, down = sigma * (flow[i + 1] - flow[i]), sigma * (flow[i + stride] - flow[i])
+    dual_x[i] = min(max(dual_x[i] + right, -stiffness), stiffness)
+    dual_y[i] = min(max(dual_y[i] + down, -stiffness), stiffness)

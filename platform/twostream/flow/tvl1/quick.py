@@ -1,4 +1,4 @@
-"""One level of `tvl1` and `tvl1-fine`: a fixed amount of work, whatever the frames."""
+"""One level of every schedule but the classic: a fixed amount of work, whatever the frames."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The three ways to run the solver. After a change, raise the method's version in `config`."""
+"""The ways to run the solver. After a change, raise the method's version in `config`."""
 
 from typing import NamedTuple
 
@@ -31,6 +31,9 @@ class Settings(NamedTuple):
     shading: Taps  # gives the local mean
     patch: Taps  # the window in which a neighbour's vector must match better
     polish: Taps  # smooths the finished field
+    anisotropic: bool = False  # total variation sums |du/dx| and |du/dy|, not |∇u|
+    dual_step: np.float32 = np.float32(0.25)  # τ: the largest that converges in practice
+    coupling_growth: np.float32 = np.float32(0)  # the share of θ that each coarser level adds
 
 
 class ClassicSettings(Settings):
@@ -51,7 +54,7 @@ def _gaussian(sigma: float) -> Taps:
 
 _UNFILTERED: Taps = tuple(np.array([1, 0, 0, 0, 0], np.float32))
 
-_FAST = Settings(
+_DEFAULT = Settings(
     shrink=np.float32(0.5),
     duals_kept=np.float32(1),
     data_weight=np.float32(0.33),
@@ -64,11 +67,21 @@ _FAST = Settings(
     patch=_gaussian(1.3),
     polish=_gaussian(1.6),  # costs no accuracy, and saves two fifths of a stored field's bytes
 )
-_FINE = _FAST._replace(
+_FINE = _DEFAULT._replace(
     data_weight=np.float32(0.4),
     edge_softening=np.float32(0.1),
     shading_removed=np.float32(0.8),
     polish=_gaussian(0.7),
+)
+_HALVED = _FINE._replace(
+    coupling=np.float32(0.4),
+    shading_removed=np.float32(0.75),
+    denoise=_gaussian(0.6),
+    shading=_gaussian(1.5),
+    polish=_gaussian(1.1),
+    anisotropic=True,
+    dual_step=np.float32(0.24),  # unlike Chambolle's step, clipping does not damp oscillations
+    coupling_growth=np.float32(0.7),
 )
 _OPENCV = ClassicSettings(
     shrink=np.float32(0.8),
@@ -85,9 +98,12 @@ _OPENCV = ClassicSettings(
 )
 
 SCHEDULES: dict[Method, Schedule] = {
-    "tvl1": Schedule(_FAST, (Effort(1, 10), Effort(2, 10, 1), Effort(3, 12, 1), Effort(5, 10, 5))),
+    "tvl1": Schedule(
+        _DEFAULT, (Effort(1, 10), Effort(2, 10, 1), Effort(3, 12, 1), Effort(5, 10, 5))
+    ),
+    # For frames that have been halved. Those too small for that get the schedule of `tvl1`.
     "tvl1-fast": Schedule(
-        _FINE, (Effort(1, 10), Effort(2, 10, 1), Effort(3, 12, 1), Effort(5, 10, 5))
+        _HALVED, (Effort(1, 24), Effort(2, 14, 1), Effort(4, 12, 2), Effort(5, 12, 5))
     ),
     "tvl1-fine": Schedule(
         _FINE, (Effort(4, 12, 1), Effort(4, 20, 2), Effort(5, 20, 2), Effort(5, 12, 5))

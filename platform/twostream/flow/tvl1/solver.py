@@ -52,14 +52,15 @@ def solve_clip(
 @portable
 def _build_pyramid(frame: Frame, settings: Settings, planes: Planes, levels: np.ndarray) -> None:
     image, texture = frame
+    shading = planes.warped  # free until the first warp
     step = ONE / settings.shrink
     for index in range(len(levels)):
         level = level_at(levels, index)
         if index > 0:
             resize(image, planes.scratch, (step, step), ONE, level_at(levels, index - 1), level)
         blur(image, image, planes.scratch, settings.antialias if index else settings.denoise, level)
-        blur(image, texture, planes.scratch, settings.shading, level)
-        combine(image, texture, -settings.shading_removed, texture, level)
+        blur(image, shading, planes.scratch, settings.shading, level)
+        combine(image, shading, -settings.shading_removed, texture, level)
         extend(texture, level)
 
 

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic, overload, register_jitable
+from numba.core.cpu import CPUContext
+from numba.extending import intrinsic, lower_builtin, overload, register_jitable, type_callable
 
 Plane = np.ndarray  # float32, flat; a bare pointer once compiled
 
@@ -76,7 +77,26 @@ def total(value: np.float32, scratch: Plane) -> np.float32:
 @_on_one_thread
 def band_pixels() -> int:
     """How many pixels to iterate on at a time: as many as stay in the nearest cache."""
-    return 1024
+    return 512
+
+
+def distinct_planes() -> None:
+    """Promise that the calling function reaches no plane through two of its arguments.
+
+    This is C's `restrict`. Without it, each loop starts by comparing every pair of its planes.
+    """
+
+
+type_callable(distinct_planes)(lambda _: lambda: types.none)
+
+
+@lower_builtin(distinct_planes)
+def _mark_arguments(context: Any, builder: Any, *_: Any) -> Any:
+    if isinstance(context, CPUContext):  # on a GPU, other threads write to the planes too
+        for argument in builder.function.args:
+            if argument.type.is_pointer:
+                argument.add_attribute("noalias")
+    return context.get_dummy_value()
 
 
 def plane(workspace: np.ndarray, index: int) -> Plane:

@@ -9,12 +9,13 @@ import numpy as np
 from twostream.flow.tvl1.filters import HALF, ONE, ZERO, blur, copy, extend
 from twostream.flow.tvl1.layout import HALO, Level, Planes, pixel
 from twostream.flow.tvl1.schedules import Taps
-from twostream.flow.tvl1.team import Plane, barrier, columns, portable, rows, span
+from twostream.flow.tvl1.team import Plane, barrier, columns, distinct_planes, portable, rows, span
 
 
 @portable
 def _locate(planes: Planes, level: Level) -> None:
     """Work out where each vector lands. One that leaves the frame is held at its border."""
+    distinct_planes()
     p, stride = planes, np.float32(level.stride)
     last_column, last_row = np.float32(level.width - 1), np.float32(level.height - 1)
     for y in rows(level.height):
