@@ -39,6 +39,7 @@ def _serve() -> None:
     peers = {
         TVL1: cv2.optflow.DualTVL1OpticalFlow.create(),
         DIS: cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM),
+        "OpenCV DIS, fast": cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST),
     }
     runs = {
         name: [timed(partial(peer.calc, *pair, None)) for pair in pairs]
