@@ -1,16 +1,12 @@
-import os
 from functools import partial
 
-import psutil
 import pytest
-import ray
 
-from twostream.cluster import session
 from twostream.cluster.placement import Demand, Placement
 from twostream.cluster.training import while_workers_run
 from twostream.errors import InputError
 
-from .waiting import wait_for
+from .waiting import assert_given_back, stay
 
 pytestmark = pytest.mark.usefixtures("embedded")
 
@@ -28,11 +24,6 @@ def add_up_then_refuse():
     raise InputError(f"The sum is {total}.")
 
 
-def stay(folder):
-    (folder / str(os.getpid())).touch()
-    wait_for(lambda: False, seconds=600)
-
-
 def test_workers_form_a_process_group_and_their_error_arrives_as_it_was():
     with pytest.raises(InputError) as caught:
         list(while_workers_run(add_up_then_refuse, workers(2), max_restarts=0))
@@ -44,6 +35,4 @@ def test_a_run_that_is_left_early_gives_its_workers_back(tmp_path):
     while not any(tmp_path.iterdir()):
         next(waits)
     waits.close()
-    wait_for(lambda: ray.available_resources().get("CPU") == session.total("CPU"))
-    (worker,) = tmp_path.iterdir()
-    wait_for(lambda: not psutil.pid_exists(int(worker.name)))
+    assert_given_back(tmp_path)

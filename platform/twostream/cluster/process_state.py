@@ -52,6 +52,12 @@ def sigterm_as_ctrl_c() -> Iterator[None]:
         yield
 
 
+def reclaim_sigterm() -> None:
+    """Displace the native handler with which Ray prints a crash dump. Python does not see it."""
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)
+
+
 @contextmanager
 def uninterrupted() -> Iterator[None]:
     """Hold a first Ctrl-C back until the block ends, since Ray cannot be left half set up."""

@@ -122,6 +122,7 @@ def _initialise(address: str, **options: Any) -> None:
     finally:
         if init.ends_within(5):
             _open_session().cleanup.callback(ray.shutdown)
+        process_state.reclaim_sigterm()  # a Ray that was imported early has missed our settings
 
 
 def _open_session() -> _Session:

@@ -16,6 +16,7 @@ from twostream.errors import JobError
 if TYPE_CHECKING:
     from twostream.training.task import Task
 
+STOP_SECONDS = 10
 _DIVERGED = "diverged.txt"
 
 
@@ -36,7 +37,7 @@ def while_workers_run(
     """Call `work` on each worker of a torch process group. Closing this early stops them."""
     reference = ray.put(portable(work, same_machine=session.is_embedded()))
     with session.scratch_for_ray() as scratch:  # our checkpoints are found by the task's hash
-        # Ray Train has no call that stops a run, but a run ends with the task that began it.
+        # Ray Train has no call that stops a run, but aborts one whose caller is interrupted.
         run = _fit.options(label_selector=session.this_node()).remote(
             [reference], placement, max_restarts, scratch
         )
@@ -46,10 +47,17 @@ def while_workers_run(
             )
         except BaseException:
             if ray.is_initialized():
-                ray.cancel(run, force=True, recursive=False)
+                _stop(run)
             raise
         with session.plain_errors():
             ray.get(run)
+
+
+def _stop(run: ray.ObjectRef) -> None:
+    """Force comes last, since only a cluster with a dashboard then frees the workers' cores."""
+    ray.cancel(run, recursive=False)
+    if not ray.wait([run], timeout=STOP_SECONDS)[0]:
+        ray.cancel(run, force=True, recursive=False)
 
 
 @ray.remote(num_cpus=0, max_retries=0)

@@ -12,6 +12,7 @@ from ray.tune.search import Searcher
 
 from twostream.cluster import process_state, session
 from twostream.cluster.shipping import portable
+from twostream.cluster.training import STOP_SECONDS
 from twostream.errors import InputError, JobError
 from twostream.search.config import Params
 from twostream.search.outcomes import Outcome, outcome_file, read_outcomes, trial_name
@@ -135,6 +136,8 @@ def run_trials(
 
 
 def _call(config: dict[str, Any], trial: Trial) -> None:
+    # Tune ends a stopped trial's process after this long, and the trial has its training to stop.
+    os.environ["TUNE_FUNCTION_THREAD_TIMEOUT_S"] = str(2 * STOP_SECONDS)
     trial(config["name"], dict(config["params"]), _report)
 
 
