@@ -12,5 +12,5 @@ if __name__ == "__main__":
     torch.distributed.init_process_group("gloo")
     workers = torch.distributed.get_world_size()
     for task in pickle.loads(Path(sys.argv[1]).read_bytes()):
-        train(task, torch.device("cpu"), torch.get_num_threads(), sharers=workers)
+        train(task, torch.device("cpu"), torch.get_num_threads(), workers)
     torch.distributed.destroy_process_group()

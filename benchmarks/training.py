@@ -13,21 +13,23 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
+from twostream.job.job import Job
+from twostream.stages.train.tasks import Trained
+
 from benchmarks import plain_loop
 from benchmarks.page import machine, publish, table
 from benchmarks.timing import command
+from twostream.cluster.embedded import LOOPBACK_ONLY
+from twostream.cluster.ray_train import KEEP_FREED_MEMORY
 from twostream.exchange.rawframes_export import export_rawframes
 from twostream.recipes.loading import load_recipe
-from twostream.stages.cluster import LOOPBACK_ONLY
-from twostream.stages.job import Job
-from twostream.stages.train import Trained, train
-from twostream.stages.train_workers import KEEP_FREED_MEMORY
+from twostream.stages.train import train
 from twostream.storage import locate
 from twostream.store.reader import Store
 from twostream.training.task import Task
 
 _SETTINGS = ("train.device=cpu", "train.rgb.epochs=5", "train.flow.epochs=5")
-_EXPORTED_VIDEOS = 32
+_EXPORTED_SAMPLES = 32
 _STREAMS = {"rgb": "RGB", "flow": "Flow"}
 
 
@@ -35,7 +37,7 @@ def main(scratch: Path) -> None:
     alone = _under_ray(scratch / "one", workers=1)
     plain = _plain_loop(alone, scratch / "tree")
     rows = []
-    for task in alone.tasks:
+    for task in alone.tasks.values():
         ours, theirs = _typical(task, "samples_per_second"), plain[task.name]
         waiting = _typical(task, "data_wait_share")
         figures = f"{theirs:.1f}", f"{ours:.1f}", f"{ours / theirs:.1f}x", f"{waiting:.0%}"
@@ -43,7 +45,7 @@ def main(scratch: Path) -> None:
     header = ["Samples a second", "A plain loop", "twostream", "Speed", "Of our time, loading"]
     publish("training", table(header, rows), machine("torch", "timm"))
 
-    tasks, rows = _under_ray(scratch / "two", workers=2).tasks, []
+    tasks, rows = list(_under_ray(scratch / "two", workers=2).tasks.values()), []
     for pair in zip(_under_torchrun(tasks, scratch / "bare"), tasks, strict=True):
         bare, ours = (_typical(task, "samples_per_second") for task in pair)
         rows.append([_STREAMS[pair[0].name], f"{bare:.1f}", f"{ours:.1f}", f"{ours / bare:.0%}"])
@@ -58,7 +60,8 @@ def _typical(task: Task, metric: str) -> float:
 def _under_ray(output: Path, workers: int) -> Trained:
     overrides = [*sys.argv[1:], *_SETTINGS, f"output={output}", f"train.workers={workers}"]
     command("train", "hybrid", *overrides)
-    return train(Job(load_recipe("hybrid", overrides), tracked=False))  # finds it all done
+    with Job(load_recipe("hybrid", overrides), tracked=False) as job:
+        return train(job)  # It finds everything done.
 
 
 def _under_torchrun(tasks: Sequence[Task], output: Path) -> list[Task]:
@@ -77,13 +80,14 @@ def _under_torchrun(tasks: Sequence[Task], output: Path) -> list[Task]:
 
 def _plain_loop(trained: Trained, tree: Path) -> dict[str, float]:
     """By stream: the better rate, of loading in the loop and loading in another process."""
-    catalog, store = trained.data.usable, Store(trained.data.corpus.store)
-    videos = catalog.train[:: max(len(catalog.train) // _EXPORTED_VIDEOS, 1)]
-    few = replace(catalog, train=videos, validation=(), test=())
-    export_rawframes(store, trained.tasks[-1].layers["forward"], few, locate(tree), bound=20)
+    catalog, store = trained.data.usable, Store(trained.data.dataset.store)
+    samples = catalog.train[:: max(len(catalog.train) // _EXPORTED_SAMPLES, 1)]
+    few = replace(catalog, train=samples, validation=(), test=())
+    layer = trained.data.dataset.flow_layers["forward"]
+    export_rawframes(store, layer, few, locate(tree), bound=20)
     rates = {}
-    for task in trained.tasks:
-        stream = trained.config.streams[task.name]
+    for task in trained.tasks.values():
+        stream = task.model.streams[task.name]
         files = plain_loop.JpegFiles(tree, task.name, stream)
         setting = stream.backbone, len(catalog.classes), task.phase.batch_size
         rates[task.name] = max(plain_loop.samples_per_second(files, *setting, n) for n in (0, 1))

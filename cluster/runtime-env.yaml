@@ -3,6 +3,7 @@
 # Ray keeps this with the job's record, so no secret belongs here. AWS keys and a tracking URI with
 # a password come from each node's environment, a role or a Kubernetes Secret.
 
+# Plug-ins need no entry: the job sends their files to its workers by itself.
 working_dir: .
 py_modules: [platform/twostream]
 # Whatever .gitignore names is left out too.

@@ -84,18 +84,40 @@ def idle():
         time.sleep(600)
 
 
+def stay(*_):
+    Path("working").touch()
+    time.sleep(600)
+
+
+def score():
+    from twostream.cluster.batches import run_batches
+
+    with session.session():
+        session.connect()
+        run_batches(stay, range(9), "cpu")
+
+
+def sweep():
+    from types import SimpleNamespace
+
+    from twostream.cluster.tuning import run_trials
+    from twostream.storage import locate
+
+    proposer = SimpleNamespace(fusions=[None] * 3, waits_for=lambda _: [], propose=lambda *_: {})
+    with session.session():
+        session.connect()
+        run_trials(stay, proposer, locate("sweep"), print, cpus=1, at_once=1)
+
+
 def train():
     from twostream.cluster.placement import Demand, Placement
     from twostream.cluster.training import while_workers_run
 
-    def work():
-        Path("training").touch()
-        while True:
-            time.sleep(0.01)
-
     with session.session():
         session.connect()
-        for _ in while_workers_run(work, Placement(1, Demand("the test")), max_restarts=3):
+        for _ in while_workers_run(
+            lambda: stay(), Placement(1, Demand("the test")), max_restarts=3
+        ):
             pass
 
 

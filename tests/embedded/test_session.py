@@ -94,16 +94,17 @@ def test_a_stop_during_the_start_leaves_nothing(machine, moment, stop):
     assert_stops_cleanly(machine, driver)
 
 
-def test_sigterm_during_training_acts_like_ctrl_c(machine):
-    driver = machine.run("train")
-    wait_for((machine.work / "training").exists)
+@pytest.mark.parametrize("work", ["score", "train", "sweep"])
+def test_sigterm_during_work_acts_like_ctrl_c(machine, work):
+    driver = machine.run(work)
+    wait_for((machine.work / "working").exists)
     driver.terminate()
     assert_stops_cleanly(machine, driver)
 
 
 def test_nothing_outlives_a_killed_driver(machine):
     driver = machine.run("train")
-    wait_for((machine.work / "training").exists)
+    wait_for((machine.work / "working").exists)
     assert machine.processes("RayTrainWorker")
     driver.kill()
     wait_for(machine.is_clean, seconds=30)

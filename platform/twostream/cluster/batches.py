@@ -1,6 +1,5 @@
 """Calling a function on many batches, on long-lived workers all over the cluster."""
 
-import math
 import pickle
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -43,13 +42,11 @@ def run_batches(
     rows = one_task_each([{"batch": cloudpickle.dumps(batch)} for batch in batches])
     demand = Demand(f"train.device={device}", gpus=1 / _WORKERS_A_GPU if on_gpu else 0)
     if on_gpu:  # Ray ends a GPU task's process along with the task, so these are actors
-        most = max(1, min(len(batches), math.floor(_WORKERS_A_GPU * session.total("GPU"))))
+        size = max(1, min(len(batches), demand.room()))
         dataset = rows.map(
             _GpuWorker,
             fn_constructor_args=(run,),
-            compute=ray.data.ActorPoolStrategy(
-                min_size=1, max_size=most, max_tasks_in_flight_per_actor=1
-            ),
+            compute=ray.data.ActorPoolStrategy(size=size, max_tasks_in_flight_per_actor=1),
             num_cpus=1,
             num_gpus=demand.gpus,
             max_task_retries=MAX_RETRIES,

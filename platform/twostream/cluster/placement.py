@@ -19,12 +19,17 @@ class Demand(NamedTuple):
     cpus: float = 1
     gpus: float = 0
 
-    def is_met(self) -> bool:
-        def room(node: dict[str, float]) -> int:
+    def room(self) -> int:
+        """How many such workers the nodes could hold."""
+
+        def room_on(node: dict[str, float]) -> int:
             by_gpu = node.get("GPU", 0) / self.gpus if self.gpus else math.inf
             return math.floor(min(node.get("CPU", 0) / self.cpus, by_gpu))
 
-        return sum(map(room, session.node_resources().values())) >= self.workers
+        return sum(map(room_on, session.node_resources().values()))
+
+    def is_met(self) -> bool:
+        return self.room() >= self.workers
 
     def shortfall(self) -> str:
         return (

@@ -4,6 +4,7 @@ import logging
 import os
 import uuid
 from collections.abc import Callable
+from queue import SimpleQueue
 from typing import Any, Protocol
 
 from ray import tune
@@ -11,6 +12,7 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
 from twostream.cluster import process_state, session
+from twostream.cluster.background import BackgroundCall
 from twostream.cluster.shipping import portable
 from twostream.cluster.training import STOP_SECONDS
 from twostream.errors import InputError, JobError
@@ -101,7 +103,7 @@ def run_trials(
         )
     resources = {"cpu": cpus} if cpus else {"memory": 1}  # Tune refuses an empty reservation
     trainable = tune.with_parameters(
-        _call, trial=portable(trial, same_machine=session.is_embedded())
+        _TrialActor, trial=portable(trial, same_machine=session.is_embedded())
     )
     with session.scratch_for_ray() as scratch, process_state.restored(), session.plain_errors():
         os.environ.update(_SETTINGS, TUNE_MAX_PENDING_TRIALS_PG=str(at_once))
@@ -114,13 +116,14 @@ def run_trials(
                 scheduler=scheduler,
                 num_samples=len(searcher.waiting),
                 max_concurrent_trials=at_once,
-                # A stopped end-to-end trial has to take its training run down with it.
-                reuse_actors=scheduler is None,
+                reuse_actors=scheduler
+                is None,  # Tune calls no `cleanup` on an actor that it reuses
             ),
             run_config=tune.RunConfig(
                 name=uuid.uuid4().hex,
                 storage_path=scratch,
                 failure_config=tune.FailureConfig(max_failures=2),
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 verbose=0,
             ),
         )
@@ -135,11 +138,40 @@ def run_trials(
         log.warning("sweep: a trial failed: %s", session.last_line(cause))
 
 
-def _call(config: dict[str, Any], trial: Trial) -> None:
-    # Tune ends a stopped trial's process after this long, and the trial has its training to stop.
-    os.environ["TUNE_FUNCTION_THREAD_TIMEOUT_S"] = str(2 * STOP_SECONDS)
-    trial(config["name"], dict(config["params"]), _report)
+class _TrialActor(tune.Trainable):
+    """Runs a trial on a thread, one report a step.
 
+    Tune would do that for a plain function, but would not wait for a stopped one to end its
+    training run, whose cores then stay reserved.
+    """
 
-def _report(outcome: Outcome, epoch: int = 1) -> None:
-    tune.report(outcome.as_report() | {"epoch": epoch})
+    def setup(self, config: dict[str, Any], trial: Trial) -> None:
+        self._trial = trial
+        self.reset_config(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self._reports: SimpleQueue[dict[str, Any] | None] = SimpleQueue()
+        self._may_go_on: SimpleQueue[bool] = SimpleQueue()
+        self._latest: dict[str, Any] = {}
+        name, params = new_config["name"], dict(new_config["params"])
+        self._call = BackgroundCall(lambda: self._trial(name, params, self._report))
+        self._call.outcome.add_done_callback(lambda _: self._reports.put(None))
+        return True
+
+    def _report(self, outcome: Outcome, epoch: int = 1) -> None:
+        self._reports.put(outcome.as_report() | {"epoch": epoch})
+        if not self._may_go_on.get():
+            raise SystemExit
+
+    def step(self) -> dict[str, Any]:
+        if self._latest:
+            self._may_go_on.put(True)
+        if report := self._reports.get():
+            self._latest = report
+            return dict(report)
+        self._call.outcome.result()
+        return self._latest | {"done": True}
+
+    def cleanup(self) -> None:
+        self._may_go_on.put(False)
+        self._call.ends_within(2 * STOP_SECONDS)
