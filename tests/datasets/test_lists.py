@@ -51,6 +51,7 @@ SAVED_AS = {
     "leading slashes": CLEAN.replace("x/", "/x/").replace("y/", "/y/"),
     "another root": CLEAN.replace("x/", "D:\\data\\x\\").replace("y/", "/data/upload/1/"),
     "relative to the list": CLEAN.replace("x/", "../videos/x/"),
+    "a no-break space": CLEAN.replace("sit down", "sit\xa0down"),
     "twice": CLEAN * 2,
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
 }

@@ -16,6 +16,7 @@ SPANS = {"1.avi@1.5-4": ("a", "train"), "1.avi@65-3725.25": ("b", "train"), "2.a
         "path,start,end,label\n1.avi,65,3725.25,b\n1.avi,1.5,4,a\n2.avi,,,a",
         "video_path,start_time,end_time,label\n1.avi,0:01.5,00:04,a\n1.avi,1:05,1:02:05.25,b\n2,,,a",
         "File;Start (s);Stop (s);Behavior\n1.avi;1,500;4;a\n1.avi;65;3725,25;b\n2.avi;;;a",
+        "path;start;end;label\n1.avi;1,5;4;a\n1.avi;65;3.725,25;b\n2.avi;;;a",
         "path,onset_ms,offset_ms,label\n1.avi,1500,4000,a\n1.avi,65000,3725250,b\n2.avi,0,,a",
         "path,tStart,duration,label\n1.avi,1.5,2.5,a\n1.avi,65,3660.25,b\n2.avi,,,a",
         "path,from,to,start_frame,label\n1.avi,1.5s,4s,45,a\n1.avi,65,3725.25,9,b\n2.avi,,,,a",
@@ -37,6 +38,7 @@ def test_spans_under_their_usual_names_and_forms(dataset, text):
         ("start,note", "1,9", "'start' but no 'end' column"),
         ("segment,note", "1.5-9,x", "'segment' holds two times"),
         ("start,end", "5,2", "line 2: the end, 2 s, is not after the start, 5 s"),
+        ("start,end", ",2", "line 2: the start is empty"),
         ("start,end", "-1,2", "line 2: start is '-1', not seconds"),
         ("start,end", "0,00:00:01:12", "line 2: end is '00:00:01:12', not seconds"),
         ("start,end", '0,"1,250"', "line 2: end is '1,250', where ',' may mark thousands"),
@@ -47,6 +49,12 @@ def test_spans_that_are_not_plainly_seconds_are_refused(dataset, columns, cells,
     dataset.add_real("1.mp4", seconds=3)
     dataset.write("a.csv", f"path,{columns},label\n1.mp4,{cells},a\n")
     with pytest.raises(InputError, match=message):
+        dataset.load("a.csv")
+
+
+def test_a_point_among_whole_numbers_and_semicolons_may_mark_thousands(dataset):
+    dataset.write("a.csv", "path;start;end;label\n1.avi;17;27;a\n1.avi;1.200;1.210;b\n")
+    with pytest.raises(InputError, match=r"line 3: start is '1.200', where '.' may mark thousands"):
         dataset.load("a.csv")
 
 

@@ -144,7 +144,7 @@ def _row(path: str, without_subset: str, subset: Subset) -> Row:
 
 def _one_spelling_each(rows: list[Row]) -> list[Row]:
     """macOS stores "é" as two characters, so one class can have two folders that look alike."""
-    forms = defaultdict(list)
+    forms: dict[str, list[tuple[str, ...]]] = defaultdict(list)
     for (label,) in {row.labels for row in rows}:
         forms[normalize("NFC", label)].append((label,))
     composed = {form: (name,) for name, each in forms.items() if len(each) > 1 for form in each}

@@ -18,12 +18,13 @@ def kinetics_rows(rows: list[Row], files: VideoFiles) -> list[Row]:
     durations = files.durations(bare)
     files.note("Videos of unknown length, taken to be trimmed already", bare - durations.keys())
     found = []
+    groups: dict[str, str] = {}  # A clip has one group, however many rows give it a label.
     for row, name in zip(rows, names, strict=True):
         path = by_stem.get(name) or by_stem.get(row.path) or f"{name}.mp4"
         length = (row.end or 0) - row.start
         if durations.get(path, 0) > max(row.start, length + _CUT_TOLERANCE_SECONDS):
             found.append(row._replace(path=path, group=row.group or row.path))
         else:
-            group = row.group or "/".join((*row.labels[:1], row.path))
+            group = row.group or groups.setdefault(path, "/".join((*row.labels[:1], row.path)))
             found.append(Row(path, row.labels, row.subset, group))
     return found

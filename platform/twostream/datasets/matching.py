@@ -11,6 +11,7 @@ from unicodedata import normalize
 
 from twostream.datasets.files import VideoFiles, has_video_extension, stem
 from twostream.datasets.listing import Row, subsets_named
+from twostream.datasets.sample import Subset
 from twostream.errors import InputError
 from twostream.storage import Location
 
@@ -100,7 +101,7 @@ class Matcher:
             if len(videos := self._by_path.get(normalize("NFC", exact), ())) == 1:
                 return videos[0], _Fit.EXACT
         *folders, name = _key(path).split("/")
-        ranked = defaultdict(list)
+        ranked: dict[tuple[int, int, _Fit], list[str]] = defaultdict(list)
         for video in self._by_name.get(name, ()):
             own = _key(video).split("/")[:-1]
             pairs = zip(reversed(folders), reversed(own), strict=False)
@@ -122,7 +123,7 @@ class Matcher:
         return video, rank[-1]
 
     @cached_property
-    def _tops(self) -> dict[str, list[str]]:
+    def _tops(self) -> dict[Subset, list[str]]:
         """The root's folders that are named for each subset."""
         tops = defaultdict(list)
         for name, subset in subsets_named(self._files.folders()).items():

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from twostream.config import fingerprint
 from twostream.datasets.config import DataConfig
+from twostream.datasets.digests import EMPTY
 from twostream.datasets.listing import SUBSETS
 from twostream.datasets.parquet import read_columns, write_columns
 from twostream.datasets.released_split import ReleasedSplits
@@ -49,6 +50,7 @@ class _Record:
     def subsets_of(self, samples: list[Sample]) -> list[Subset | None]:
         """By content, which survives renaming, or else by group, which survives re-encoding."""
         by_content = dict(zip(reversed(self.contents), reversed(self.subsets), strict=True))
+        by_content.pop(EMPTY, None)
         by_group = dict(zip(reversed(self.groups), reversed(self.subsets), strict=True))
         return [by_content.get(s.content) or by_group.get(s.group) for s in samples]
 

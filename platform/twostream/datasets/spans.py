@@ -22,6 +22,7 @@ _EVERYDAY_WORDS = ("from", "to", "in", "out")  # They name a time only in pairs.
 _NUMBER = r"[0-9]{1,9}(?:[.,][0-9]*)?(?:e[+-]?[0-9]{1,2})?|[.,][0-9]+"
 _TIME = re.compile(rf"(?:(?:([0-9]{{1,4}}):)?([0-9]{{1,4}}):)?({_NUMBER}) ?(?:{_SECONDS})?", re.I)
 _RANGE = re.compile(r"\W*[0-9:.]+\s*(-|\N{EN DASH}|;|, | |to)\s*[0-9:.]+\W*")
+_THOUSANDS_MARK = re.compile(r"(?<=[0-9])(\s(?=[0-9]{3}\b)|,(?=[0-9]{3}\.)|\.(?=[0-9]{3},))")
 _MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
 
 
@@ -72,20 +73,15 @@ class SpanColumns:
             )
 
     def read(self) -> Iterator[tuple[float, float | None]]:
-        """Each row's start and end in seconds. An empty cell is the video's own start or end."""
+        """Each row's start and end in seconds. An empty end is the video's own."""
         table, columns = self._table, self._columns
-        sure = {
-            mark
-            for _, cells in table.rows
-            for at in columns.values()
-            for mark in ".,"
-            if mark in cells[at] and not _MAYBE_THOUSANDS.fullmatch(cells[at])
-        }
-        decimal_marks = sure or ({".", ","} if table.delimiter == ";" else {"."})
+        decimal_marks = self._decimal_marks()
         for number, cells in table.rows:
             times = {
                 b: self._seconds(number, cells, at, decimal_marks) for b, at in columns.items()
             }
+            if times["start"] is None and any(times.values()):
+                raise table.error(number, "the start is empty")
             start, end = times["start"] or 0.0, times.get("end")
             if (duration := times.get("duration")) is not None:
                 end = round(start + duration, 9)
@@ -95,6 +91,16 @@ class SpanColumns:
                 )
             yield start, end
 
+    def _decimal_marks(self) -> set[str]:
+        """What other cells show "1.250" or "1,250" to mean, or else the table's delimiter."""
+        cells = {row[at] for _, row in self._table.rows for at in self._columns.values()}
+        plain = [cell for cell in cells if not _MAYBE_THOUSANDS.fullmatch(cell)]
+        if marks := {mark for cell in plain for mark in ".," if mark in cell}:
+            return marks
+        if self._table.delimiter != ";":
+            return {"."}
+        return {","} if any(cell.strip("0") for cell in plain) else {".", ","}
+
     def _seconds(self, number: int, cells: list[str], at: int, marks: set[str]) -> float | None:
         cell, title = cells[at], self._table.header[at]
         if not cell:
@@ -103,7 +109,7 @@ class SpanColumns:
             raise self._table.error(
                 number, f"{title} is {cell!r}, where {unsure[1]!r} may mark thousands or decimals"
             )
-        if found := _TIME.fullmatch(cell):
+        if found := _TIME.fullmatch(_THOUSANDS_MARK.sub("", cell)):
             hours, minutes = int(found[1] or 0), int(found[2] or 0)
             seconds = float(found[3].replace(",", "."))
             if found[2] is None:

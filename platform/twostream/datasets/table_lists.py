@@ -136,6 +136,7 @@ def labels_in(
 
     Class names often hold commas, so `a, b` is two labels only if both are `known` on their own.
     """
+    cell = cell.replace("\N{NO-BREAK SPACE}", " ")
     if multi_label is False or not cell:
         return (cell,) if cell else ()
     if re.fullmatch(r"""\[(['"].*['"]|[0-9, ]+)\]""", cell):
