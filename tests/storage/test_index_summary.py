@@ -6,9 +6,9 @@ from twostream.store.index import LayerIndex
 from twostream.store.shard import Segment, Shard, write_shard
 
 SHARDS = [
-    [Segment("a", "v1", 1), Segment("broken", "b1", 1, error="It is empty.", modified_ns=7)],
-    [Segment("long", "l1", 1, start=0, last=False), Segment("a", "v2", 2, fps=29.97)],
-    [Segment("long", "l1", 1, start=2048), Segment("é", "e1", 1)],
+    [Segment(None, "v1", 1), Segment(None, "b1", 1, error="It is empty.", modified_ns=7)],
+    [Segment(None, "l1", 1, start=0, last=False), Segment(None, "v2", 2, fps=29.97)],
+    [Segment(None, "l1", 1, start=2048), Segment(None, "e1", 1)],
 ]
 
 
@@ -48,8 +48,8 @@ def test_records_that_came_went_or_changed_since_overrule_it(root):
     layer = LayerIndex(root)
     layer.placed("b1")[0].shard.delete()
     layer.placed("e1")[0].shard.commit.write_bytes(b"damaged")
-    add(root, [Segment("new", "n1", 3)])
-    assert segments_of(root) == {*SHARDS[1], Segment("new", "n1", 3)}
+    add(root, [Segment(None, "n1", 3)])
+    assert segments_of(root) == {*SHARDS[1], Segment(None, "n1", 3)}
 
 
 def test_a_damaged_summary_is_ignored(root):

@@ -32,7 +32,7 @@ _DETAILS_KEPT = 2**25  # rows a layer, at 8 bytes each, or 16 with times
 
 
 class Placed(NamedTuple):
-    """A segment, and the shard that it is in."""
+    """A segment, and the shard that it is in. From an index, the segment may lack its `video`."""
 
     segment: Segment
     shard: Shard
@@ -79,7 +79,6 @@ class LayerIndex:
                 )
                 tables.append(_joined(sound.values()).combine_chunks())
         self._table = _joined(tables)
-        self._columns = self._table.columns
         self._shards = [shards[record.version] for record in self._records]
         self._record_ends = list(accumulate(record.segments for record in self._records))
         # Only shards whose record can be read have a size.
@@ -87,6 +86,7 @@ class LayerIndex:
         self._details: dict[Shard, dict[int, RowDetails]] = {}
         self._details_kept = 0
         self._find_rows()
+        self._columns = self._table.columns
 
     def _find_rows(self) -> None:
         contents = self._table["source"].to_pylist()
@@ -94,6 +94,8 @@ class LayerIndex:
             row for row, source in enumerate(contents) if "-" in source and format_1_stamp(source)
         ]
         videos = self._table["video"].to_pylist() if self._format_1_rows else []
+        if not videos:  # Only rows of format 1 are known by name, and names take much memory.
+            self._table = self._table.set_column(0, "video", pa.nulls(len(contents), pa.string()))
         for row in self._format_1_rows:
             contents[row] = content_of(videos[row], contents[row])
         self._main_rows = dict(zip(contents, range(len(contents)), strict=True))

@@ -22,6 +22,7 @@ SEGMENT_FRAMES = 1024
 
 LENGTH_PREFIX_BYTES = 4  # Parquet's plain encoding puts this before each binary value
 
+_LARGE_FILE_BYTES = 2**20
 _SHARD_SCHEMA = pa.schema(
     [("video", pa.string()), ("index", pa.int32()), pa.field("jpeg", pa.binary(), nullable=False)]
 )
@@ -82,13 +83,16 @@ class RowDetails(NamedTuple):
 
 
 def read_parquet(file: Location, columns: Sequence[str] | None = None) -> pa.Table:
-    """A small file, in one read. Damage raises `ArrowInvalid`, and a failed read `OSError`."""
+    """A file, in one read. Damage raises `ArrowInvalid`, and a failed read `OSError`."""
     content = pa.BufferReader(file.read_bytes())
     try:
         parquet = pq.ParquetFile(content, page_checksum_verification=True)
         return parquet.read(columns, use_threads=False)
     except OSError as error:
         raise pa.ArrowInvalid(str(error)) from None
+    finally:
+        if content.size() > _LARGE_FILE_BYTES:  # Arrow would keep the memory that decoding took.
+            pa.default_memory_pool().release_unused()
 
 
 def write_parquet(file: Location, table: pa.Table) -> None:
