@@ -47,7 +47,7 @@ def obstacle_to_cuda() -> str | None:
     if find_spec("numba_cuda") is None:
         return "CUDA support is not installed (it is the `cuda` extra)"
     try:
-        if not numba.config.ENABLE_CUDASIM:
+        if not numba.config.ENABLE_CUDASIM:  # type: ignore[attr-defined]
             ctypes.CDLL("libcuda.so.1")  # asked first, since importing numba.cuda is slow
     except OSError:
         return "no NVIDIA driver is installed"
