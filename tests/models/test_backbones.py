@@ -11,7 +11,14 @@ from twostream.models.backbones.build import build_backbone
 from twostream.models.convolution import Conv3d, DenseConv2d
 from twostream.models.stream import Stream
 from twostream.models.stream_config import FlowStreamConfig, StreamConfig
+from twostream.models.weights import initialise
 from twostream.training.networks import starting_stream
+
+
+def started(config):
+    stream = Stream("rgb", config, 2).eval()
+    initialise(stream)
+    return stream
 
 
 @pytest.mark.parametrize("stream", ["rgb", "flow"])
@@ -46,7 +53,7 @@ def test_an_rgb_stream_is_timms_own_network_on_normalised_pixels(tmp_path):
     config = small_config(rgb={"weights": str(tmp_path / "weights.pth")})
     inputs = random_inputs(config)
 
-    pooled = starting_stream("rgb", config.rgb, 3, seed=0).encode(inputs).pooled
+    pooled = started(config.rgb).encode(inputs).pooled
 
     # test_resnet's weights expect a mean and a deviation of 0.5.
     assert_close(pooled[:, 0], reference(inputs["rgb"][:, 0, 0] * 2 - 1))
@@ -79,7 +86,7 @@ def test_an_inflated_network_sees_a_frozen_video_as_the_image_network_sees_its_f
     config = StreamConfig(
         backbone="i3d", weights=str(tmp_path / "googlenet.pth"), size=32, length=4
     )
-    inflated = starting_stream("rgb", config, 2, seed=0).backbone
+    inflated = started(config).backbone
     image, image_network.fc = torch.randn(1, 3, 32, 32), nn.Identity()
 
     features = inflated.features(image[:, :, None].expand(-1, -1, 128, -1, -1))
@@ -144,6 +151,7 @@ def test_grid_averages_positive_and_negative_parts_by_quarter():
         ({"backbone": "resnet_18"}, "no backbone 'resnet_18'; did you mean 'resnet18'"),
         ({"backbone": "resnet18.a1_in2k"}, "did you mean 'resnet18.a1_in1k'"),
         ({"backbone": "slow_fast"}, "did you mean 'slowfast'"),
+        ({"backbone": "microsoft/xclip-base-patch32"}, "did you mean 'transformers:microsoft/"),
         ({"backbone": "test_vit", "size": 8}, "test_vit cannot take model.rgb.size=8"),
         ({"backbone": "crossvit_tiny_240", "size": 240}, "ends in several feature maps"),
     ],

@@ -13,16 +13,18 @@ from models.small import as_if_trained, random_inputs, save, small_config, small
 from twostream.errors import InputError
 from twostream.models.backbones.adaptation import adapt
 from twostream.models.backbones.build import build_backbone
+from twostream.models.stream import Stream
 from twostream.models.stream_config import StreamConfig
-from twostream.training.networks import starting_stream
+from twostream.models.weights import initialise
 
 FIRST = "conv1.0.weight"  # of test_resnet
 
 
 def start(stream, classes=3, seed=0, **settings):
-    return starting_stream(
-        stream, small_config(**{stream: settings}).streams[stream], classes, seed
-    )
+    torch.manual_seed(seed)
+    network = Stream(stream, small_config(**{stream: settings}).streams[stream], classes).eval()
+    initialise(network)
+    return network
 
 
 @pytest.fixture
