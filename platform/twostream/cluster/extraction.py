@@ -10,7 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import cv2
@@ -173,22 +173,12 @@ class _GpuWorker:
     def __init__(
         self, extraction: Extraction, queue: Any, round_number: int, flow: FlowConfig, threads: int
     ) -> None:
-        self._extraction, self._queue, self._round, self._flow = (
-            extraction,
-            queue,
-            round_number,
-            flow,
-        )
-        self._threads = range(1, threads + 1)
+        self._use = partial(_use_ticket, extraction, queue, flow=flow)
+        self._round, self._flow, self._threads = round_number, flow, range(1, threads + 1)
 
     def __call__(self, row: dict) -> dict:
         _estimator(self._flow)  # once, before the threads race to make it
         tickets = [Ticket(self._round, row["id"], thread) for thread in self._threads]
         with ThreadPoolExecutor(len(tickets)) as pool:
-            list(
-                pool.map(
-                    lambda ticket: _use_ticket(self._extraction, self._queue, ticket, self._flow),
-                    tickets,
-                )
-            )
+            list(pool.map(self._use, tickets))
         return row

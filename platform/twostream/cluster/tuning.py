@@ -101,7 +101,7 @@ def run_trials(
         scheduler = ASHAScheduler(
             "epoch", max_t=_MORE_EPOCHS_THAN_ANY, grace_period=grace_epochs, reduction_factor=3
         )
-    resources = {"cpu": cpus} if cpus else {"memory": 1}  # Tune refuses an empty reservation
+    resources = {"cpu": cpus} if cpus else {"memory": 1.0}  # Tune refuses an empty reservation
     trainable = tune.with_parameters(
         _TrialActor, trial=portable(trial, same_machine=session.is_embedded())
     )
@@ -145,7 +145,7 @@ class _TrialActor(tune.Trainable):
     training run, whose cores then stay reserved.
     """
 
-    def setup(self, config: dict[str, Any], trial: Trial) -> None:
+    def setup(self, config: dict[str, Any], trial: Trial) -> None:  # type: ignore[override]
         self._trial = trial
         self.reset_config(config)
 
