@@ -27,30 +27,14 @@ _VIDEOS_MEASURED = 5
 def read_lists(uri: str, config: DataConfig, files: VideoFiles) -> Listing:
     location, matcher = locate(uri), Matcher(files)
     if location.is_file():
-        lists = {location.name: location}
+        listings = {location: _read_list(location, None, config.multi_label, files, matcher)}
+        is_numbered = False
     elif location.is_folder():
-        paths = files.entries if location == files.root and not files.is_store else None
-        lists = {
-            name: location / path for name, path in _lists_among(paths or _walk(location)).items()
-        }
+        listings, is_numbered = _read_folder(location, config, files, matcher)
     else:
         raise not_found("data.splits", location)
-
-    is_folder = location not in lists.values()
-    has_one_split = False
-    if is_folder and any(map(UCF101_LIST.fullmatch, lists)):
-        listings = {location / "trainlist": read_ucf101(lists, config.split)}
-    elif is_folder and any(map(HMDB51_LIST.fullmatch, lists)):
-        listings = {location / "a list": read_hmdb51(lists, config.split)}
-    else:
-        chosen = _choose(lists, config.split, files) if is_folder else {location.name: None}
-        has_one_split = not any(_SPLIT_NUMBER.search(n) and s for n, s in chosen.items())
-        listings = {
-            lists[name]: _read_list(lists[name], subset, config.multi_label, files, matcher)
-            for name, subset in chosen.items()
-        }
     rows = _labelled(matcher.match((file, each.rows) for file, each in listings.items()), files)
-    if has_one_split and config.split != 1 and any(row.subset == "test" for row in rows):
+    if config.split != 1 and not is_numbered and any(row.subset == "test" for row in rows):
         raise InputError(f"data.split is {config.split}, but data.splits holds only one split.")
     rows = one_row_each(rows, config.multi_label)
     _refuse_other_units(rows, files)
@@ -67,8 +51,22 @@ def has_own_lists(files: VideoFiles) -> bool:
     return "train" in _subsets_of(names).values() or any(n.startswith("metadata.") for n in names)
 
 
-def _walk(folder: Location) -> list[str]:
-    return [entry.path for entry in folder.scan(lambda path, error: None)]
+def _read_folder(
+    folder: Location, config: DataConfig, files: VideoFiles, matcher: Matcher
+) -> tuple[dict[Location, Listing], bool]:
+    """What its lists hold, and whether they are numbered by split."""
+    is_walked = folder == files.root and not files.is_store
+    paths = files.entries.keys() if is_walked else [entry.path for entry in folder.walk()]
+    lists = {name: folder / path for name, path in _lists_among(paths).items()}
+    for pattern, read in ((UCF101_LIST, read_ucf101), (HMDB51_LIST, read_hmdb51)):
+        if official := list(filter(pattern.fullmatch, lists)):
+            return {lists[official[0]]: read(lists, config.split)}, True
+    chosen = _choose(lists, config.split, files)
+    listings = {
+        lists[name]: _read_list(lists[name], subset, config.multi_label, files, matcher)
+        for name, subset in chosen.items()
+    }
+    return listings, any(subset and _SPLIT_NUMBER.search(name) for name, subset in chosen.items())
 
 
 def _lists_among(paths: Iterable[str], strict: bool = True) -> dict[str, str]:
@@ -81,7 +79,7 @@ def _lists_among(paths: Iterable[str], strict: bool = True) -> dict[str, str]:
         for path in paths
         if extension(path) in _TEXT + _JSON
         and not is_clutter(path)
-        and not re.search("readme|licen[cs]e", path, re.IGNORECASE)
+        and not re.search(r"readme|licen[cs]e\.txt", path, re.IGNORECASE)
     )
     usable = [path for path in usable if extension(path) in _TEXT] or usable
     depth = min((path.count("/") for path in usable), default=0)

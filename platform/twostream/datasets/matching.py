@@ -114,13 +114,13 @@ class Matcher:
                 ranked[shared, in_class + in_subset, fit].append(video)
         if not ranked:
             return path, None
-        rank, (video, *others) = max(ranked.items())
+        (_, _, fit), (video, *others) = max(ranked.items())
         if others:
             raise InputError(
                 f"{list_file.name} lists {row.path!r}, which could be {video!r} or {others[0]!r}; "
                 "give its path under data.videos."
             )
-        return video, rank[-1]
+        return video, fit
 
     @cached_property
     def _tops(self) -> dict[Subset, list[str]]:

@@ -35,7 +35,7 @@ def read_plain_list(
             rows.append(Row(line.strip('"'), (), subset))
         else:
             labels = named(last)
-            while labels[0].isdecimal() and not is_video(path) and _NUMBERS_AT_THE_END.search(path):
+            while last.isdecimal() and not is_video(path) and _NUMBERS_AT_THE_END.search(path):
                 path, label = path.rsplit(None, 1)
                 path, labels = path.strip('"'), (label, *labels)
             rows.append(Row(path, labels, subset))
@@ -65,9 +65,9 @@ def _holds_a_file_name(text: str) -> bool:
 def _has_frame_counts(rows: list[Row], files: VideoFiles) -> bool:
     """MMAction2 lists a folder of frames as `path frames label`, at times with one frame fewer."""
     counts = {str(len(frames) - less) for frames in files.frame_folders.values() for less in (0, 1)}
-    return all(row.labels[1:] for row in rows) and 2 * sum(
-        r.labels[0] in counts for r in rows
-    ) > len(rows)
+    if not all(row.labels[1:] for row in rows):
+        return False
+    return 2 * sum(row.labels[0] in counts for row in rows) > len(rows)
 
 
 def _refuse_other_numbers(file: ListFile, numbers: list[int], rows: list[Row]) -> None:
