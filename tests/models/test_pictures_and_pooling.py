@@ -24,10 +24,10 @@ def colour(x, y, bound=8):
 
 
 @pytest.mark.parametrize("degrees", range(0, 360, 30))
-def test_hue_is_direction_and_saturation_is_the_root_of_speed(degrees):
+def test_hue_is_direction_and_saturation_is_speed(degrees):
     x, y = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
 
-    for speed, saturation in [(0, 0), (2, 0.5), (8, 1), (50, 1)]:
+    for speed, saturation in [(0, 0), (2, 0.25), (8, 1), (50, 1)]:
         expected = colorsys.hsv_to_rgb(degrees / 360, saturation, 1)
         assert colour(speed * x, speed * y) == pytest.approx(expected, abs=1e-3)
 

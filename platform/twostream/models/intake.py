@@ -46,11 +46,11 @@ class Intake(nn.Module):
 def picture_flow(fields: Tensor, bound: float) -> Tensor:
     """Fields [N,T,2,S,S] as RGB from 0 to 1 [N,T,3,S,S]. Hue is direction, and still is white.
 
-    Saturation is the square root of speed over `bound`, so that slow motion stays visible.
+    Saturation is speed over `bound`. The scale is fixed, so that slow and fast motion look unlike.
     """
     x, y = fields.unbind(2)
     speed = (x * x + y * y + 1e-20).sqrt()[:, :, None]
     # Red, green and blue are the direction's components along three axes, 120 degrees apart.
     components = torch.stack([x, 0.866 * y - 0.5 * x, -0.866 * y - 0.5 * x], dim=2)
     hue = (0.5 + components / speed).clamp(0, 1)
-    return 1 - (speed / bound).clamp(max=1).sqrt() * (1 - hue)
+    return 1 - (speed / bound).clamp(max=1) * (1 - hue)
