@@ -1,6 +1,7 @@
-"""The base of every part's settings, and the hash by which finished work is known."""
+"""The base of all settings, and the hash that names a result."""
 
 import hashlib
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_json
@@ -16,7 +17,18 @@ class Config(BaseModel):
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
     )
 
+    def changed(self, *, without: tuple[str, ...] = ()) -> dict[str, Any]:
+        """The settings that differ from their defaults, for the identity of a result.
 
-def fingerprint(*parts: object) -> str:
-    """A short, stable hash of configs, dataclasses and plain values."""
-    return hashlib.sha256(to_json(parts)).hexdigest()[:16]
+        A setting that is added later then invalidates nothing until somebody uses it.
+        """
+        return _sorted(self.model_dump(mode="json", exclude_defaults=True, exclude=set(without)))
+
+
+def fingerprint(*values: object) -> str:
+    """A short, stable hash of plain values."""
+    return hashlib.sha256(to_json(values)).hexdigest()[:16]
+
+
+def _sorted(settings: dict[str, Any]) -> dict[str, Any]:
+    return {k: _sorted(v) if isinstance(v, dict) else v for k, v in sorted(settings.items())}

@@ -1,22 +1,21 @@
 """What each worker reads: a pure function of the seed, the epoch and the position."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from twostream.sampling.clip import Clip
+from twostream.objectives import targets_of
+from twostream.sampling.clip import ClipSource
 from twostream.sampling.config import AugmentConfig, Example, FrameInput
 from twostream.sampling.snippets import Snippets
 from twostream.sampling.views import View, random_views
-from twostream.store.layers import Layer, Source
-from twostream.store.reader import Store
 
 
 class Draw(NamedTuple):
@@ -26,18 +25,16 @@ class Draw(NamedTuple):
 
 class Batch(NamedTuple):
     inputs: dict[str, Snippets]
-    labels: Tensor  # [B]
+    targets: Tensor  # bool [B,classes], padded to the classes of the largest dataset
+    datasets: Tensor  # [B]
 
 
 @dataclass(frozen=True)
 class BatchReader:
-    stores: Sequence[Store]
-    layers: Mapping[Source, Layer]
+    datasets: Sequence[ClipSource]
     inputs: Mapping[str, FrameInput]
+    classes: int
     threads: int = 1
-
-    def clip(self, example: Example) -> Clip:
-        return Clip.stored(self.stores[example.store], self.layers, example.video)
 
     def read(self, draws: Sequence[Draw]) -> Batch:
         shape = len(draws), len(draws[0].views)
@@ -45,13 +42,15 @@ class BatchReader:
 
         def fill(position: int) -> None:
             example, views = draws[position]
-            clip = self.clip(example)
+            clip = self.datasets[example.dataset].clip(example.sample)
             for name, snippets in batch.items():
                 snippets.fill(position, clip, self.inputs[name], views)
 
         with ThreadPoolExecutor(self.threads) as pool:  # decoding releases the GIL
             list(pool.map(fill, range(len(draws))))
-        return Batch(batch, torch.tensor([draw.example.label for draw in draws]))
+        targets = targets_of([example.sample.labels for example, _ in draws], self.classes)
+        datasets = torch.tensor([example.dataset for example, _ in draws])
+        return Batch(batch, torch.from_numpy(targets), datasets)
 
 
 class Schedule:
@@ -75,28 +74,32 @@ class Schedule:
         self.batch_size = batch_size
         self.steps_per_epoch = math.ceil(max(len(examples), min_epoch_samples) / batch_size)
         self._seed, self._augment, self._segments = seed, augment, segments
-        self._labels = tuple(example.label for example in examples) if balanced else None
+        self._chances = balancing_chances(examples) if balanced else None
+        self._epoch, self._epoch_order = -1, np.empty(0, int)
 
     def draws(self, step: int, rank: int = 0, workers: int = 1) -> list[Draw]:
         """One worker's share of a step, counted from the start of training."""
         epoch, within = divmod(step, self.steps_per_epoch)
-        length = self.steps_per_epoch * self.batch_size
-        order = _order(self._seed, epoch, len(self.examples), length, self._labels)
+        if epoch != self._epoch:
+            self._epoch, self._epoch_order = epoch, self._order(epoch)
         positions = range(within * self.batch_size, (within + 1) * self.batch_size)[rank::workers]
-        return [Draw(self.examples[order[at]], self._views(epoch, at)) for at in positions]
+        return [Draw(self.examples[self._epoch_order[p]], self._views(epoch, p)) for p in positions]
 
     def _views(self, epoch: int, position: int) -> list[View]:
         rng = np.random.default_rng([self._seed, epoch, position + 1])
         return random_views(rng, self._augment, self._segments)
 
-
-@lru_cache(maxsize=2)
-def _order(
-    seed: int, epoch: int, count: int, length: int, labels_to_balance: tuple[int, ...] | None
-) -> np.ndarray:
-    rng = np.random.default_rng([seed, epoch, 0])
-    if labels_to_balance is None:
+    def _order(self, epoch: int) -> np.ndarray:
+        rng = np.random.default_rng([self._seed, epoch, 0])
+        count, length = len(self.examples), self.steps_per_epoch * self.batch_size
+        if self._chances is not None:
+            return rng.choice(count, length, p=self._chances)
         return np.concatenate([rng.permutation(count) for _ in range(math.ceil(length / count))])
-    labels = np.array(labels_to_balance)
-    weights = 1 / np.bincount(labels)[labels]
-    return rng.choice(count, length, p=weights / weights.sum())
+
+
+def balancing_chances(examples: Sequence[Example]) -> np.ndarray:
+    """[N]: how often to draw each example, so that all classes are drawn about equally often."""
+    classes = [[(dataset, label) for label in sample.labels] for sample, dataset in examples]
+    counts = Counter(each for own in classes for each in own)
+    weights = np.array([sum(1 / counts[each] for each in own) for own in classes])
+    return weights / weights.sum()

@@ -1,9 +1,14 @@
-"""One video as the sampler sees it, whether it comes from a store or from a file."""
+"""One sample's frames and fields, whether they come from a store or from a file."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from twostream.datasets.sample import Sample
+from twostream.sampling.timing import Timing
+from twostream.storage import Location
 from twostream.store import codec
 from twostream.store.codec import Blob, QuantisedField
 from twostream.store.layers import FRAMES, Layer, Source
@@ -15,31 +20,45 @@ ReadRows = Callable[[Source, Sequence[int]], Sequence[Blob]]
 class Clip:
     """It keeps the rows last asked for, so views in order of time decode each row once."""
 
-    def __init__(self, num_frames: int, read: ReadRows) -> None:
-        self.num_frames = num_frames
-        self._read = read
-        self._frames: dict[int, np.ndarray] = {}
-        self._fields: dict[Source, dict[int, QuantisedField]] = {"forward": {}, "backward": {}}
-
-    @classmethod
-    def stored(cls, store: Store, layers: Mapping[Source, Layer], video: str) -> "Clip":
-        every = {"frames": FRAMES, **layers}
-        return cls(
-            store.num_frames(video), lambda source, rows: store.blobs(every[source], video, rows)
-        )
+    def __init__(self, timing: Timing, height: int, read: ReadRows) -> None:
+        self.timing, self.height, self._read = timing, height, read
+        self._decoded: dict[Source, dict] = {"frames": {}, "forward": {}, "backward": {}}
 
     def frames(self, rows: Sequence[int]) -> list[np.ndarray]:
         """uint8 [H,W,3] each."""
-        return self._decoded("frames", rows, self._frames, codec.decode_frame)
+        frames = self._decode("frames", set(rows), codec.decode_frame)
+        return [frames[row] for row in rows]
 
-    def fields(self, direction: Source, rows: Sequence[int]) -> list[QuantisedField]:
-        return self._decoded(direction, rows, self._fields[direction], codec.decode_field)
+    def fields(self, direction: Source, rows: Collection[int]) -> dict[int, QuantisedField]:
+        return self._decode(direction, rows, codec.decode_field)
 
-    def _decoded(
-        self, source: Source, rows: Sequence[int], known: dict, decode: Callable[[Blob], object]
-    ) -> list:
-        for row in known.keys() - set(rows):
-            del known[row]
-        if new := sorted(set(rows) - known.keys()):
+    def _decode(self, source: Source, rows: Collection[int], decode: Callable) -> dict:
+        known = {row: each for row, each in self._decoded[source].items() if row in rows}
+        if new := sorted(row for row in rows if row not in known):
             known.update(zip(new, map(decode, self._read(source, new)), strict=True))
-        return [known[row] for row in rows]
+        self._decoded[source] = known
+        return known
+
+
+@dataclass(frozen=True)
+class ClipSource:
+    """A store as one model reads it. It can be sent to workers."""
+
+    root: Location
+    flow_layers: Mapping[Source, Layer]
+    fps: float | None  # the model's
+    cache_shards: bool = False
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.root, self.cache_shards)
+
+    @property
+    def step(self) -> int:
+        return next((layer.step for layer in self.flow_layers.values()), 1)
+
+    def clip(self, sample: Sample) -> Clip:
+        video, layers = self.store.video(sample.content), {"frames": FRAMES, **self.flow_layers}
+        seconds = video.num_frames if video.times is None else video.times
+        timing = Timing.of(seconds, self.fps, self.step, sample.start, sample.end)
+        return Clip(timing, video.size[0], lambda source, rows: video.blobs(layers[source], rows))

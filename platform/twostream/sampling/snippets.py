@@ -10,8 +10,9 @@ from torch import Tensor
 
 from twostream.sampling.clip import Clip
 from twostream.sampling.config import FlowInput, FrameInput
-from twostream.sampling.views import View, snippet_rows
-from twostream.store.codec import ZERO_LEVEL, QuantisedField, quantise
+from twostream.sampling.motion import stack_fields
+from twostream.sampling.views import View
+from twostream.store.codec import ZERO_LEVEL
 
 _MAX_LINEAR_SHRINK = 2.5  # beyond this, bilinear resizing skips pixels
 
@@ -31,13 +32,13 @@ class Snippets(NamedTuple):
         return cls(torch.from_numpy(levels), torch.empty(shape), torch.empty(shape))
 
     def values(self, device: torch.device | str = "cpu") -> Tensor:
-        """float32 [B,K,T,C,S,S]: RGB from 0 to 1, or flow in the stored frames' pixels."""
-        levels, gain, offset = (part.to(device, non_blocking=True) for part in self)
+        """float32 [B,K,T,C,S,S]: RGB from 0 to 1, or flow in stored pixels a frame."""
+        levels, gain, offset = (each.to(device, non_blocking=True) for each in self)
         return levels.float().mul_(gain[..., None, None]).add_(offset[..., None, None])
 
     def fill(self, video: int, clip: Clip, snippet: FrameInput, views: Sequence[View]) -> None:
         """Write one video's views in place."""
-        levels, gain, offset = (part[video].numpy() for part in self)
+        levels, gain, offset = (each[video].numpy() for each in self)
         in_time = sorted(range(len(views)), key=lambda k: views[k].moment)
         for before, k in zip([None, *in_time], in_time, strict=False):
             view = views[k]
@@ -54,7 +55,7 @@ class Snippets(NamedTuple):
                 offset[k, :, 0] *= -1
 
 
-def sample(
+def read_snippets(
     clip: Clip, inputs: Mapping[str, FrameInput], views: Sequence[View]
 ) -> dict[str, Snippets]:
     """Every stream's input for one video, as a batch of one."""
@@ -68,19 +69,6 @@ def values(batch: Mapping[str, Snippets], device: torch.device | str) -> dict[st
     return {name: snippets.values(device) for name, snippets in batch.items()}
 
 
-def follow_trajectories(fields: Sequence[QuantisedField]) -> list[QuantisedField]:
-    """Sample each field where the pixel has been carried by the fields before it."""
-    height, width = fields[0].levels.shape[1:]
-    points = np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
-    followed = []
-    for levels, pixels_per_level in fields:
-        field = (cv2.merge(list(levels)).astype(np.float32) - ZERO_LEVEL) * pixels_per_level
-        step = cv2.remap(field, points, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        points += step
-        followed.append(quantise(step))
-    return followed
-
-
 def _crop_stack(
     clip: Clip,
     snippet: FrameInput,
@@ -89,16 +77,13 @@ def _crop_stack(
     gain: np.ndarray,  # [T,C]
     offset: np.ndarray,  # [T,C]
 ) -> None:
-    rows = snippet_rows(snippet, view.moment, clip.num_frames)
     if not isinstance(snippet, FlowInput):
-        for t, frame in enumerate(clip.frames(rows["frames"])):
+        for t, frame in enumerate(clip.frames(clip.timing.frames(snippet, view.moment))):
             resized = _resize(frame[view.crop.slices(*frame.shape[:2])], snippet.size)
             cv2.split(resized, list(levels[t]))
         gain[:], offset[:] = 1 / 255, 0
         return
-    fields = [field for source in rows for field in clip.fields(source, rows[source])]
-    if snippet.stacking == "trajectory":
-        fields = follow_trajectories(fields)
+    fields = stack_fields(clip, snippet, view.moment)
     window = view.crop.slices(*fields[0].levels.shape[1:])
     for t, field in enumerate(fields):
         for axis, plane in enumerate(field.levels):

@@ -1,11 +1,11 @@
 """Where a sample looks: moments, a crop and a flip, free of any one video's length and size."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from twostream.sampling.config import AugmentConfig, FlowInput, FrameInput, ViewsConfig
-from twostream.store.layers import Source
+from twostream.sampling.config import AugmentConfig, ViewsConfig
 
 _CENTRE_AND_CORNERS = ((0.5, 0.5), (0.0, 0.0), (1.0, 0.0), (0.0, 1.0), (1.0, 1.0))
 _MAX_STRETCH = 4 / 3
@@ -20,7 +20,8 @@ class Crop(NamedTuple):
     def slices(self, height: int, width: int) -> tuple[slice, slice]:
         """The rows and columns of a frame of that size."""
         short = min(height, width)
-        rows, columns = max(1, round(self.height * short)), max(1, round(self.width * short))
+        rows = max(1, round(min(self.height * short, height)))
+        columns = max(1, round(min(self.width * short, width)))
         top, left = round(self.y * (height - rows)), round(self.x * (width - columns))
         return slice(top, top + rows), slice(left, left + columns)
 
@@ -50,33 +51,11 @@ def fixed_views(views: ViewsConfig, group: int = 1) -> list[View]:
         anchors = list(_CENTRE_AND_CORNERS[: views.crops])
     else:
         anchors = [(along, along) for along in np.linspace(0, 1, views.crops).tolist()]
+    side = views.scale or math.inf
     return [
-        View(
-            (segment + (position + 0.5) / views.positions) / group,
-            Crop(views.scale, views.scale, x, y),
-            flip,
-        )
+        View((segment + (position + 0.5) / views.positions) / group, Crop(side, side, x, y), flip)
         for position in range(views.positions)
         for x, y in anchors
         for flip in (False, True)[: 1 + views.flip]
         for segment in range(group)
     ]
-
-
-def snippet_rows(snippet: FrameInput, moment: float, num_frames: int) -> dict[Source, list[int]]:
-    """The frames or fields of a snippet, in the order in which they are stacked.
-
-    `moment` picks evenly among the legal starts: 3 frames out of 5 start at 0, 1 or 2. In a video
-    that is too short, the last frame or field repeats.
-    """
-    available = num_frames - isinstance(snippet, FlowInput)
-    span = (snippet.length - 1) * snippet.stride + 1
-    starts = max(available - span + 1, 1)
-    start = min(int(moment * starts), starts - 1)
-    rows = [min(row, available - 1) for row in range(start, start + span, snippet.stride)]
-    if not isinstance(snippet, FlowInput):
-        return {"frames": rows}
-    if snippet.stacking == "bidirectional":
-        half = snippet.length // 2  # both directions lead away from the middle frame
-        return {"forward": rows[half:], "backward": rows[:half][::-1]}
-    return {"forward": rows}

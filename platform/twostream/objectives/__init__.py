@@ -1,0 +1,136 @@
+"""What labels mean: the targets, the loss, the activation and the metrics.
+
+Targets are always bool [N,classes]. Only methods of tensors are called here, so that a finished job
+can read its results without importing torch.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from twostream.objectives import metrics
+from twostream.plugins import load_plugin
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+ObjectiveName = Literal["single_label", "multi_label"]
+Loss = Callable[["Tensor", "Tensor"], "Tensor"]
+"""From logits and targets, both [B,classes], to each sample's loss [B]."""
+
+
+def targets_of(labels: Sequence[Sequence[int]], classes: int) -> np.ndarray:
+    targets = np.zeros((len(labels), classes), bool)
+    for row, own in zip(targets, labels, strict=True):
+        row[list(own)] = True
+    return targets
+
+
+class Objective(ABC):
+    name: ObjectiveName
+    has_thresholds: bool  # whether each class is decided on its own
+
+    @abstractmethod
+    def log_loss(self, logits: "Tensor", targets: "Tensor", smoothing: float = 0) -> "Tensor":
+        """[B]"""
+
+    @abstractmethod
+    def normalise(self, logits: "Tensor") -> "Tensor":
+        """The logits in the form that is saved as scores."""
+
+    @abstractmethod
+    def probabilities(self, logits: "Tensor") -> "Tensor": ...
+
+    @abstractmethod
+    def mix(self, logits: "Tensor", weights: "Tensor") -> "Tensor":
+        """The logits [B,classes] of the weighted mean of S sources' probabilities [B,S,classes]."""
+
+    @abstractmethod
+    def metrics(
+        self, scores: np.ndarray, targets: np.ndarray, thresholds: Sequence[float] | None = None
+    ) -> dict[str, float]: ...
+
+    def training_loss(self, plugin: str | None, smoothing: float) -> Loss:
+        """The log loss, or the user's own function at an import path."""
+        if plugin is None:
+            return partial(self.log_loss, smoothing=smoothing)
+        function = load_plugin(plugin)
+        function = function() if isinstance(function, type) else function
+        # A loss that is already averaged over the batch stands for each of its samples.
+        return lambda logits, targets: function(
+            logits.float(), self._torch_targets(targets)
+        ).expand(len(logits))
+
+    @abstractmethod
+    def _torch_targets(self, targets: "Tensor") -> "Tensor":
+        """The targets as torch's own losses take them."""
+
+
+class SingleLabel(Objective):
+    name, has_thresholds = "single_label", False
+
+    def log_loss(self, logits: "Tensor", targets: "Tensor", smoothing: float = 0) -> "Tensor":
+        wanted = targets * (1 - smoothing) + smoothing / targets.shape[-1]
+        return -(self.normalise(logits) * wanted).sum(-1)
+
+    def normalise(self, logits: "Tensor") -> "Tensor":
+        return logits.float().log_softmax(-1)
+
+    def probabilities(self, logits: "Tensor") -> "Tensor":
+        return logits.softmax(-1)
+
+    def mix(self, logits: "Tensor", weights: "Tensor") -> "Tensor":
+        return (weights.log()[:, None] + logits.log_softmax(-1)).logsumexp(1)
+
+    def metrics(
+        self, scores: np.ndarray, targets: np.ndarray, thresholds: Sequence[float] | None = None
+    ) -> dict[str, float]:
+        return {
+            "top1": metrics.top_k(scores, targets, 1),
+            "top5": metrics.top_k(scores, targets, 5),
+            "mean_class": float(np.nanmean(metrics.class_accuracies(scores, targets))),
+        }
+
+    def _torch_targets(self, targets: "Tensor") -> "Tensor":
+        return targets.byte().argmax(-1)
+
+
+class MultiLabel(Objective):
+    name, has_thresholds = "multi_label", True
+
+    def log_loss(self, logits: "Tensor", targets: "Tensor", smoothing: float = 0) -> "Tensor":
+        logits, wanted = logits.float(), targets * (1 - smoothing) + smoothing / 2
+        return (_softplus(logits) - logits * wanted).sum(-1)
+
+    def normalise(self, logits: "Tensor") -> "Tensor":
+        return logits.float()
+
+    def probabilities(self, logits: "Tensor") -> "Tensor":
+        return logits.sigmoid()
+
+    def mix(self, logits: "Tensor", weights: "Tensor") -> "Tensor":
+        present, absent = (weights.log()[:, None] - _softplus(sign * logits) for sign in (-1, 1))
+        return present.logsumexp(1) - absent.logsumexp(1)
+
+    def metrics(
+        self, scores: np.ndarray, targets: np.ndarray, thresholds: Sequence[float] | None = None
+    ) -> dict[str, float]:
+        return {
+            "map": float(np.nanmean(metrics.average_precisions(scores, targets))),
+            "macro_f1": float(np.nanmean(metrics.f1_scores(scores, targets, thresholds))),
+            "top1": metrics.top_k(scores, targets, 1),
+        }
+
+    def _torch_targets(self, targets: "Tensor") -> "Tensor":
+        return targets.float()
+
+
+def _softplus(values: "Tensor") -> "Tensor":
+    return values.logaddexp(values.new_zeros(()))
+
+
+SINGLE_LABEL, MULTI_LABEL = SingleLabel(), MultiLabel()
+OBJECTIVES: dict[str, Objective] = {each.name: each for each in (SINGLE_LABEL, MULTI_LABEL)}

@@ -1,0 +1,111 @@
+"""Which stored frames and fields make a snippet, in a video of any rate.
+
+Time is counted in the model's frames. To a model trained at 30 fps, the frames of a video at 15 fps
+lie at the times 0, 2, 4 and so on, and those of one at 60 fps at 0, 0.5, 1.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from twostream.errors import InputError
+from twostream.sampling.config import FlowInput, FrameInput
+from twostream.store.layers import Direction
+
+_ROUNDING_SECONDS = 1e-3  # Many containers keep timestamps in whole milliseconds.
+
+
+class Motion(NamedTuple):
+    """One field of a snippet: these stored fields followed in turn, over their duration."""
+
+    direction: Direction
+    rows: list[int]
+    duration: float  # in the model's frames
+
+
+@dataclass(frozen=True)
+class Timing:
+    times: np.ndarray  # [N]: of all the video's frames, in the model's frames
+    first: int  # the sample's first frame
+    last: int
+    step: int = 1  # Stored field t leads to frame t + step, and exists where step divides t.
+
+    @classmethod
+    def of(
+        cls,
+        seconds: np.ndarray | int,
+        fps: float | None,
+        step: int = 1,
+        start: float = 0,
+        end: float | None = None,
+    ) -> Self:
+        """From the time of each frame or, where those are unknown, the number of frames.
+
+        A model with no `fps` takes every video frame by frame.
+        """
+        if isinstance(seconds, int):
+            if start or end:
+                raise InputError("Imported frames have no times, so a list cannot name spans.")
+            return cls(np.arange(seconds), 0, seconds - 1, step)
+        count = len(seconds)
+        bounds = np.array([start, np.inf if end is None else end]) - _ROUNDING_SECONDS
+        first, stop = np.searchsorted(seconds, bounds).tolist()
+        first = min(first, count - 1)
+        return cls(seconds * fps if fps else np.arange(count), first, max(stop - 1, first), step)
+
+    def frames(self, snippet: FrameInput, moment: float) -> list[int]:
+        """The frame nearest to each of the snippet's times. Past the end, the last one repeats."""
+        times = self.times[self.first : self.last + 1]
+        wanted = _snippet_times(times, snippet, moment, 0)
+        return (self.first + np.searchsorted(_middles(times), wanted)).tolist()
+
+    def motions(self, snippet: FlowInput, moment: float) -> list[Motion]:
+        """The snippet's fields in the order in which they are stacked."""
+        frames = self._frames_with_flow()
+        times, gap = self.times[frames], snippet.frames_per_field
+        middles, durations = _middles(times), np.diff(times)
+        motions = []
+        for begin in _snippet_times(times, snippet, moment, gap):
+            # A frame that `data.fps` repeats takes no time, and its empty field is passed over.
+            inside = range(*np.searchsorted(middles, [begin, begin + gap]))
+            if not (fields := [field for field in inside if durations[field]]):
+                middle = min(begin + gap / 2, times[-1] - 1e-6)
+                fields = [max(int(np.searchsorted(times, middle, "right")) - 1, 0)]
+            duration = float(durations[fields].sum()) or 1
+            motions.append(Motion("forward", frames[fields].tolist(), duration))
+        if snippet.stacking != "bidirectional":
+            return motions
+        half = snippet.length // 2  # Both directions lead away from the middle frame.
+        backward = [Motion("backward", m.rows[::-1], m.duration) for m in motions[:half]]
+        return motions[half:] + backward[::-1]
+
+    def field_end(self, row: int) -> int:
+        """The later of a stored field's two frames."""
+        return min(row + self.step, len(self.times) - 1)
+
+    def _frames_with_flow(self) -> np.ndarray:
+        """The sample's frames at which stored fields begin or end; always two or more."""
+        begins = np.arange(self.first + -self.first % self.step, self.last, self.step)
+        if len(begins) and self.field_end(begins[-1]) > self.last:
+            begins = begins[:-1]
+        if not len(begins):  # The sample is shorter than a field, so it gets the one around it.
+            begins = np.array([min(self.first, len(self.times) - 2) // self.step * self.step])
+        return np.append(begins, self.field_end(begins[-1]))
+
+
+def _snippet_times(times: np.ndarray, snippet: FrameInput, moment: float, gap: int) -> np.ndarray:
+    """When each frame is taken, or each field of `gap` frames begins.
+
+    `moment` picks evenly among the starts that fit: 3 frames out of 5 start at 0, 1 or 2.
+    """
+    places = np.arange(snippet.length)
+    if snippet.spread:
+        return times[0] + (places + moment) / snippet.length * max(times[-1] - times[0] - gap, 0)
+    latest = times[-1] - (snippet.length - 1) * snippet.stride - gap
+    starts = max(int(np.searchsorted(times, latest + 0.25, "right")), 1)
+    return times[min(int(moment * starts), starts - 1)] + places * snippet.stride
+
+
+def _middles(times: np.ndarray) -> np.ndarray:
+    return (times[:-1] + times[1:]) / 2
