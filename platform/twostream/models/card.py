@@ -1,6 +1,12 @@
 """A saved model's description: with the weights beside it, all that prediction needs."""
 
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
 from twostream.config import Config
+from twostream.datasets.sample import Sample
 from twostream.errors import InputError
 from twostream.flow.config import FlowConfig
 from twostream.models.config import ModelConfig
@@ -9,8 +15,10 @@ from twostream.storage import Location
 from twostream.store.layers import FlowIdentity
 from twostream.video.config import FrameConfig
 
-FORMAT = 1
+FORMAT = 2
 CARD_FILE, WEIGHTS_FILE = "model.json", "model.safetensors"
+Precision = Literal["auto", "float32", "mixed"]
+_FrozenFile = Annotated[str, Field(pattern=r"^frozen-\w+\.safetensors$")]
 
 
 class ModelCard(Config):
@@ -18,21 +26,40 @@ class ModelCard(Config):
     classes: tuple[str, ...]
     model: ModelConfig
     frames: FrameConfig
-    flow: FlowConfig | None  # its `weights`, if any, name a file in the model's folder
+    fps: float | None = None  # the rate that it was trained at; None takes videos frame by frame
+    flow: FlowConfig | None  # Its `weights`, if any, name a file in the model's folder.
     flow_identity: FlowIdentity | None
+    flow_step: int = 1
     views: ViewsConfig
+    precision: Precision = "float32"  # that of the cached features, if its heads learned from some
+    thresholds: dict[str, tuple[float, ...]] = Field(default_factory=dict)  # by stream, by class
+    frozen: dict[str, _FrozenFile] = Field(default_factory=dict)  # backbones' files, by stream
     trained_groups: tuple[str, ...]
+    trained_contents: tuple[str, ...] = ()
 
     def flow_config(self, folder: Location) -> FlowConfig | None:
         if self.flow and self.flow.weights:
             return self.flow.model_copy(update={"weights": str(folder / self.flow.weights)})
         return self.flow
 
-    def refuse_trained_groups(self, groups: set[str]) -> None:
-        if seen := sorted(groups.intersection(self.trained_groups)):
+    def refuse_seen(self, test: Iterable[Sample], classes: Iterable[str]) -> None:
+        """Refuse test samples that it trained on, whatever their files are called now.
+
+        The names of groups count too, unless they are those of a dataset with other classes.
+        """
+        contents = set(self.trained_contents)
+        groups = set(self.trained_groups if set(classes) & set(self.classes) else ())
+        if seen := sorted({s.group for s in test if s.content in contents or s.group in groups}):
             raise InputError(
                 f"The saved model was trained on {len(seen)} of this split's test groups, such as "
                 f"{seen[0]!r}; use the split that it was trained for."
+            )
+
+    def refuse_foreign_code(self, how_to_allow: str) -> None:
+        if paths := self.model.import_paths:
+            raise InputError(
+                f"Loading this model imports and runs {' and '.join(paths)}; "
+                f"if you trust that code, {how_to_allow}."
             )
 
 
@@ -42,7 +69,7 @@ def read_card(folder: Location) -> ModelCard:
     try:
         about = (folder / CARD_FILE).read_json()
         if (found := about["format"]) <= FORMAT:
-            return ModelCard(**about)
+            return ModelCard(**(_from_format_1(about) if found == 1 else about))
     except (ValueError, KeyError, TypeError):
         raise InputError(
             f"{folder / CARD_FILE} is damaged, or is not a twostream model's."
@@ -51,3 +78,10 @@ def read_card(folder: Location) -> ModelCard:
         f"The model at {folder} has format {found}, but this version of twostream reads only "
         f"up to format {FORMAT}; upgrade twostream."
     )
+
+
+def _from_format_1(about: dict[str, Any]) -> dict[str, Any]:
+    """Its fields each led to the next frame whatever the stride, and it kept every token."""
+    model, every_token = about["model"], {"tokens": 10**6}
+    flow = model["flow"] and model["flow"] | every_token | {"gap": 1}
+    return about | {"model": model | {"rgb": model["rgb"] | every_token, "flow": flow}}

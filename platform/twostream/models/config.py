@@ -1,28 +1,25 @@
-from typing import Literal, Self, get_args
+"""The `model` section of a recipe."""
 
-from pydantic import Field, model_validator
+import math
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
 
 from twostream.config import Config
+from twostream.errors import did_you_mean
+from twostream.models.fusions.specs import FUSIONS, FusionSpec, Temporal, fusion_spec
 from twostream.models.stream_config import FlowStreamConfig, StreamConfig
+from twostream.objectives import ObjectiveName
+from twostream.plugins import is_import_path
 from twostream.sampling.config import FrameInput, sources
 from twostream.store.layers import Source
-
-ScoreFusionName = Literal["late", "mean", "svm"]
-FeatureFusionName = Literal["concat", "cross_attention", "weighted", "gated"]
-MapFusionName = Literal["map_sum", "map_max", "map_concat", "map_conv", "map_bilinear"]
-FusionName = Literal[ScoreFusionName, FeatureFusionName, MapFusionName]
-
-SCORE_FUSIONS: tuple[str, ...] = get_args(ScoreFusionName)
-FEATURE_FUSIONS: tuple[str, ...] = get_args(FeatureFusionName)
-MAP_FUSIONS: tuple[str, ...] = get_args(MapFusionName)
-
-Temporal = Literal["average", "pool3d", "conv3d"]
 
 
 class ModelConfig(Config):
     rgb: StreamConfig = StreamConfig()
     flow: FlowStreamConfig | None = FlowStreamConfig()
-    fusion: FusionName | None = None  # unset, the sweep chooses
+    objective: ObjectiveName = "single_label"  # A job sets it from the dataset's labels.
+    fusion: str | None = None  # a name or an import path; unset, the sweep chooses
     end_to_end: bool = False  # train the fusion with both streams; map fusions always are
     segments: int = Field(1, ge=1, le=64)  # snippets in a training sample
 
@@ -52,9 +49,27 @@ class ModelConfig(Config):
         return list(dict.fromkeys(s for input in self.inputs.values() for s in sources(input)))
 
     @property
+    def flow_step(self) -> int:
+        """The most frames that a stored field may span, for the flow stream to be made of them."""
+        if self.flow is None or self.flow.network:
+            return 1
+        gap = self.flow.frames_per_field
+        return gap if self.flow.spread else math.gcd(gap, self.flow.stride)
+
+    @property
+    def import_paths(self) -> list[str]:
+        """The plug-ins that it is built from."""
+        names = [*(stream.backbone for stream in self.streams.values()), self.fusion or ""]
+        return sorted(set(filter(is_import_path, names)))
+
+    @property
+    def fusion_spec(self) -> FusionSpec:
+        return fusion_spec(self.fusion)
+
+    @property
     def is_joint(self) -> bool:
         """Whether the fusion has towers of its own, trained with it."""
-        return self.fusion is not None and (self.end_to_end or self.fusion in MAP_FUSIONS)
+        return bool(self.fusion) and (self.end_to_end or self.fusion_spec.end_to_end == "always")
 
     @property
     def over_time(self) -> Temporal:
@@ -73,13 +88,21 @@ class ModelConfig(Config):
             update={"fusion": fusion, "end_to_end": False, "temporal": "average"}
         )
 
+    @field_validator("fusion")
+    @classmethod
+    def _check_fusion(cls, name: str | None) -> str | None:
+        if name is None or name in FUSIONS or is_import_path(name):
+            return name
+        hint = did_you_mean(name, FUSIONS).rstrip(".") or f"; use {', '.join(FUSIONS)}"
+        raise ValueError(f"there is no fusion {name!r}{hint}")
+
     @model_validator(mode="after")
     def _refuse_impossible_pairings(self) -> Self:
         if self.flow is None and (self.fusion or self.end_to_end):
             raise ValueError(
                 "a fusion needs a flow stream, and model.flow is null; set model.fusion=null too"
             )
-        if self.end_to_end and self.fusion in ("mean", "svm"):
+        if self.end_to_end and self.fusion and self.fusion_spec.end_to_end == "never":
             raise ValueError(f"{self.fusion} is fitted to finished streams, not end to end")
         if self.over_time not in (allowed := self._allowed_over_time()):
             maps = "map_conv" if self.temporal == "conv3d" else "map_sum, _max, _concat or _conv"
@@ -91,6 +114,4 @@ class ModelConfig(Config):
         return self
 
     def _allowed_over_time(self) -> tuple[Temporal, ...]:
-        if self.segments < 2 or self.fusion not in MAP_FUSIONS or self.fusion == "map_bilinear":
-            return ("average",)
-        return get_args(Temporal) if self.fusion == "map_conv" else ("average", "pool3d")
+        return self.fusion_spec.over_time if self.segments > 1 else ("average",)

@@ -1,40 +1,73 @@
-"""One stream: normalisation, a backbone and a linear classifier."""
+"""One stream: normalisation, a backbone and a classifier."""
+
+import math
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from twostream.models.backbones.build import build_backbone
-from twostream.models.features import Features, Inputs
+from twostream.models.features import Features, Inputs, Widths
+from twostream.models.heads import build_head
 from twostream.models.intake import Intake
 from twostream.models.stream_config import StreamConfig
 from twostream.sampling.snippets import Snippets
 
 
-class Stream(nn.Module):
-    def __init__(self, name: str, config: StreamConfig, classes: int) -> None:
+class Encoder(nn.Module):
+    """A stream without its classifier."""
+
+    def __init__(self, name: str, config: StreamConfig, initialise: bool = True) -> None:
+        """Without `initialise` it builds faster, and its weights must then be loaded."""
         super().__init__()
         self.name, self.config = name, config
-        self.backbone = build_backbone(config)
+        self.backbone = build_backbone(config, initialise)
         self.intake = Intake(config, self.backbone)
-        self.dropout = nn.Dropout(config.dropout)
-        self.head = nn.Linear(self.backbone.width, classes)
-        nn.init.normal_(self.head.weight, std=0.01)
+        self.widths = Widths(self.backbone.width, self.backbone.token_width)
 
-    def encode(self, inputs: Inputs, with_tokens: bool = False) -> Features:
+    def embed(self, inputs: Inputs, with_tokens: bool) -> tuple[Tensor, Tensor]:
+        """Pooled features [B,K,width], and tokens [B,K,P,token_width] if they are wanted."""
         snippets = inputs[self.name]
         features = self.backbone.features(self.intake(snippets))
         pooled = self.backbone.pool(features)
-        tokens = self.backbone.tokens(features)
-        if not with_tokens:
-            tokens = tokens.new_empty(tokens.shape[0], 0, tokens.shape[2])
-        parts = self.head(self.dropout(pooled)), pooled, tokens
-        return Features(*(part.unflatten(0, snippets.shape[:2]) for part in parts))
+        if with_tokens:
+            tokens = _at_most(self.config.tokens, self.backbone.tokens(features))
+        else:
+            tokens = pooled.new_empty(pooled.shape[0], 0, self.widths.token)
+        return pooled.unflatten(0, snippets.shape[:2]), tokens.unflatten(0, snippets.shape[:2])
+
+
+class Stream(Encoder):
+    def __init__(
+        self, name: str, config: StreamConfig, classes: int, initialise: bool = True
+    ) -> None:
+        super().__init__(name, config, initialise)
+        self.dropout = nn.Dropout(config.dropout)
+        self.head = build_head(config, self.widths, classes)
+
+    def encode(self, inputs: Inputs, with_tokens: bool = False) -> Features:
+        pooled, tokens = self.embed(inputs, with_tokens or self.config.head == "attentive")
+        return Features(self.head(self.dropout(pooled), tokens), pooled, tokens)
 
     def forward(self, inputs: Inputs) -> Tensor:
         """Logits [B,classes]: the consensus of the snippets."""
         return self.encode(inputs).logits.mean(1)
 
+    def towers(self) -> list[nn.Module]:
+        """What `layers: head` freezes."""
+        return [self.backbone]
 
-def blank_snippets(config: StreamConfig, videos: int = 1, snippets: int = 1) -> Tensor:
+    def rgb_weight(self) -> None:
+        return None
+
+
+def blank_snippets(config: StreamConfig, samples: int = 1, snippets: int = 1) -> Tensor:
     """Zeros of the shape that the stream takes."""
-    return torch.zeros(Snippets.empty(config.input, videos, snippets).levels.shape)
+    return torch.zeros(Snippets.empty(config.input, samples, snippets).levels.shape)
+
+
+def _at_most(count: int, tokens: Tensor) -> Tensor:
+    """Tokens [N,P,width], with runs of neighbours averaged so that `count` or fewer remain."""
+    if (run := math.ceil(tokens.shape[1] / count)) == 1:
+        return tokens
+    return F.avg_pool1d(tokens.mT, run, ceil_mode=True, count_include_pad=False).mT

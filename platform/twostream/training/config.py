@@ -1,13 +1,16 @@
+"""The `train` section of a recipe."""
+
 from typing import Any, Literal
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from twostream.config import Config
 from twostream.datasets.config import DataConfig
+from twostream.models.card import Precision
+from twostream.plugins import is_import_path
 from twostream.sampling.config import AugmentConfig, ViewsConfig
 
 PHASES = ("rgb", "flow", "fused")
-Precision = Literal["auto", "float32", "mixed"]
 
 
 class ExtraDataConfig(DataConfig):
@@ -22,31 +25,31 @@ class PhaseConfig(Config):
     epochs: int = Field(30, ge=1)
     min_epoch_samples: int = Field(0, ge=0)  # a smaller dataset is repeated within an epoch
     batch_size: int = Field(32, ge=1)  # over all workers
-    optimiser: Literal["adamw", "sgd"] = "adamw"
+    optimiser: Literal["adamw", "sgd", "lbfgs"] = "adamw"  # lbfgs fits a frozen stream's head
+    l2: tuple[PositiveFloat, ...] = Field((300, 100, 30, 10, 3, 1), min_length=1)  # lbfgs tries each
     lr: float = Field(1e-3, gt=0)
     weight_decay: float = Field(0.05, ge=0)
     warmup: float = Field(0.1, ge=0, le=1)  # the share of steps before the cosine decay
     clip_norm: float | None = Field(None, gt=0)
     label_smoothing: float = Field(0, ge=0, lt=1)
-    layers: Literal["all", "head"] = "all"
+    loss: str | None = None  # an import path; unset, the objective's log loss
+    layers: Literal["all", "head"] | PositiveInt = "all"  # A number is that many last blocks.
+    layer_decay: float = Field(1, gt=0, le=1)  # a block's learning rate, over the next block's
+    gradient_checkpointing: bool = False
     partial_bn: bool = False  # freeze batch-norm statistics, but for each backbone's first
     balanced: bool = False  # draw every class equally often
     extra_data: tuple[ExtraDataConfig, ...] = ()
 
+    @field_validator("loss")
+    @classmethod
+    def _check_loss(cls, path: str | None) -> str | None:
+        if path is not None and not is_import_path(path):
+            raise ValueError(f"{path!r} is not an import path such as my_package.losses:focal")
+        return path
+
 
 class ValidationConfig(ViewsConfig):
     positions: int = Field(3, ge=1, le=1000)
-
-
-WHERE_AND_HOW = (
-    "workers",
-    "cpus_per_worker",
-    "device",
-    "compile",
-    "checkpoint_seconds",
-    "max_restarts",
-)
-"""The keys of `TrainConfig` that can change without starting a new run."""
 
 
 class TrainConfig(Config):
@@ -59,6 +62,7 @@ class TrainConfig(Config):
     validation: ValidationConfig = ValidationConfig()
     refit: bool = False  # train the final model again, on training plus validation
     precision: Precision = "auto"
+    token_gb: float = Field(8, gt=0)  # the most that cached tokens may take
     sync_batch_norm: bool = False
     micro_batch: PositiveInt | None = None  # unset, as many samples as fit the device's memory
     workers: PositiveInt | tuple[PositiveInt, PositiveInt] | None = None  # or [fewest, most]
@@ -70,6 +74,15 @@ class TrainConfig(Config):
 
     def phase(self, name: str) -> PhaseConfig:
         return getattr(self, name)
+
+    @property
+    def batch_norm_shards(self) -> int:
+        """Among how many workers batch norm divides a batch.
+
+        Unless the recipe fixes their number, they share their statistics, so that the weights do
+        not depend on the cluster that happened to be there.
+        """
+        return self.workers if isinstance(self.workers, int) and not self.sync_batch_norm else 1
 
     @model_validator(mode="before")
     @classmethod

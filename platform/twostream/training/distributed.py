@@ -45,10 +45,10 @@ def agree_on_buffers(network: nn.Module) -> None:
             dist.broadcast(buffer, src=0)
 
 
-class SynchronisedBatchNorm(TorchFunctionMode):
+class CpuSyncBatchNorm(TorchFunctionMode):
     """Within it, batch norm trains on the statistics of all workers' samples.
 
-    Unlike `nn.SyncBatchNorm` it works on CPUs too, and leaves the network's modules as they are.
+    It stands in for `nn.SyncBatchNorm`, which runs only on GPUs.
     """
 
     def __torch_function__(

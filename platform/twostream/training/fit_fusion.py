@@ -1,67 +1,81 @@
-"""One fusion, fitted to cached features."""
+"""One fusion, fitted to the cached features of finished streams."""
 
-import math
-from collections.abc import Sequence
+from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from twostream.models.config import ModelConfig
-from twostream.models.fusions.base import Fusion
-from twostream.models.fusions.build import build_fusion
-from twostream.models.fusions.features import FeatureFusion
-from twostream.models.fusions.scores import SvmScores, WeightedScores
-from twostream.training import calibrate, optimise
+from twostream.models.fusions.base import Fusion, build_fusion
+from twostream.training.cached import CachedFeatures, descend, out_of_fold
 from twostream.training.config import HeadConfig
-from twostream.training.feature_cache import FeatureCache
-
-_WARMUP = 0.1
+from twostream.training.hardware import seeded
 
 
-def blank_fusion(config: ModelConfig, cache: FeatureCache, seed: int) -> Fusion:
-    torch.manual_seed(seed)
-    return build_fusion(config, cache.widths("rgb"), cache.widths("flow"), cache.classes)
+@dataclass(frozen=True)
+class FusionFitter:
+    """With no `train` features, the fusion is cross-validated on the `held_out` ones."""
 
+    model: ModelConfig
+    head: HeadConfig
+    loss: str | None
+    seed: int
+    train: CachedFeatures | None
+    held_out: CachedFeatures  # Their logits come from streams that did not train on them.
 
-def train_head(fusion: Fusion, cache: FeatureCache, config: HeadConfig, seed: int) -> None:
-    """Train a fusion of features on the training videos, one random view of each at a time."""
-    rng = np.random.default_rng(seed)
-    size = min(config.batch_size, len(cache))
-    steps = max(config.min_steps, math.ceil(config.epochs * len(cache) / size))
-    optimiser = optimise.build_optimiser(fusion.train(), "adamw", config.lr, config.weight_decay)
-    for step in range(steps):
-        videos = rng.choice(len(cache), size, replace=False).tolist()
-        views = rng.integers(cache.views, size=size).tolist()
-        logits = fusion(*cache.pick(videos, views, fusion.needs_tokens))
-        loss = optimise.classification_loss(logits, cache.labels[videos], config.label_smoothing)
-        optimise.set_learning_rate(optimiser, config.lr, step, steps, _WARMUP)
-        optimiser.zero_grad()
-        loss.mean().backward()
-        optimiser.step()
-    fusion.eval()
+    def validate(self) -> tuple[Fusion, Tensor]:
+        """The fusion, and scores [N,classes] to which no sample's own group contributed."""
+        fusion, summary = self._summarise_held_out()
+        targets = self.held_out.own_targets
+
+        @torch.no_grad()
+        def predict(fit: Tensor, held: Tensor) -> Tensor:
+            fusion.calibrate(summary[fit], targets[fit])
+            return fusion.decide(summary[held])
+
+        return fusion, fusion.objective.normalise(out_of_fold(predict, self.held_out.folds))
+
+    def finish(self, refit_on: CachedFeatures | None) -> Fusion:
+        """The fusion to save. Streams that were trained again give new features to learn from."""
+        fusion, summary = self._summarise_held_out()
+        if refit_on:
+            fusion = self._trained(refit_on)
+        with torch.no_grad():
+            fusion.calibrate(summary, self.held_out.own_targets)
+        return fusion
+
+    def _summarise_held_out(self) -> tuple[Fusion, Tensor]:
+        held_out = self.held_out
+        if self.train or self.model.fusion_spec.learns_on != "train":
+            fusion = self._trained(self.train or held_out)
+            return fusion, _summarise(fusion, held_out)
+        fusions = []
+
+        def predict(fit: Tensor, held: Tensor) -> Tensor:
+            fusions.append(self._trained(held_out.only(fit)))
+            return _summarise(fusions[-1], held_out.only(held))
+
+        summary = out_of_fold(predict, held_out.folds)
+        return fusions[0], summary
+
+    def _trained(self, features: CachedFeatures) -> Fusion:
+        rgb, flow = features.streams["rgb"], features.streams["flow"]
+        with seeded(self.seed):
+            fusion = build_fusion(self.model, rgb.widths, flow.widths, features.targets.shape[1])
+            if any(parameter.requires_grad for parameter in fusion.parameters()):
+                loss = fusion.objective.training_loss(self.loss, self.head.label_smoothing)
+                descend(
+                    fusion,
+                    lambda batch: fusion(batch["rgb"], batch["flow"]),
+                    features,
+                    fusion.needs_tokens,
+                    loss,
+                    self.head,
+                )
+        return fusion.eval()
 
 
 @torch.no_grad()
-def fit_on_validation(
-    fusion: Fusion, name: str | None, cache: FeatureCache, groups: Sequence[str]
-) -> Tensor:
-    """Fit what needs unseen videos. Returns held-out log probabilities [N,classes]."""
-    labels = cache.labels
-    if isinstance(fusion, FeatureFusion):
-        logits = torch.cat([fusion(*part) for part in cache.in_order(fusion.needs_tokens)])
-        fit = calibrate.fitter_for_temperature(fusion, logits, labels)
-        return calibrate.cross_fit(fit, lambda rows: logits[rows] * fusion.scale, groups)
-
-    rgb, flow = cache.logits("rgb"), cache.logits("flow")
-
-    def predict(rows: Tensor | slice) -> Tensor:
-        return fusion(calibrate.scores_of(rgb[rows]), calibrate.scores_of(flow[rows]))
-
-    if isinstance(fusion, SvmScores):
-        fit = calibrate.fitter_for_svm(fusion, rgb, flow, labels)
-    elif isinstance(fusion, WeightedScores) and name == "late":
-        fit = calibrate.fitter_for_late(fusion, rgb, flow, labels)
-    else:
-        return predict(slice(None)).log_softmax(-1)
-    return calibrate.cross_fit(fit, predict, groups)
+def _summarise(fusion: Fusion, features: CachedFeatures) -> Tensor:
+    batches = features.in_order(fusion.needs_tokens)
+    return torch.cat([fusion.summarise(batch["rgb"], batch["flow"]) for batch in batches])

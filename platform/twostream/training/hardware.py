@@ -8,7 +8,7 @@ import psutil
 import torch
 from torch import Tensor, nn
 
-from twostream.training.config import Precision
+from twostream.models.card import Precision
 from twostream.training.cpu_gradients import FastGradients
 
 _MEMORY_FOR_ACTIVATIONS = 0.4  # the rest is for gradients in flight, workspaces and loaders
@@ -38,6 +38,14 @@ def autocast(dtype: torch.dtype, device: torch.device) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch's CPU generator, and afterwards leave it as the caller had it."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
 def to_device(network: nn.Module, device: torch.device) -> nn.Module:
     """With channels last, which every convolution library prefers."""
     for module in network.to(device).modules():
@@ -49,7 +57,7 @@ def to_device(network: nn.Module, device: torch.device) -> nn.Module:
 
 
 def samples_that_fit(
-    network: nn.Module, forward_one: Callable[[], Tensor], device: torch.device, sharers: int
+    network: nn.Module, forward_one: Callable[[], Tensor], device: torch.device, workers_on_node: int
 ) -> int:
     """How many samples' activations fit, from what autograd keeps of one.
 
@@ -68,6 +76,6 @@ def samples_that_fit(
     if device.type == "cuda":
         memory = torch.cuda.get_device_properties(device).total_memory
     else:
-        memory = psutil.virtual_memory().total // sharers
+        memory = psutil.virtual_memory().total // workers_on_node
     room = (memory - _COPIES_OF_WEIGHTS * weights) * _MEMORY_FOR_ACTIVATIONS
     return max(1, math.floor(room / max(kept, 1)))

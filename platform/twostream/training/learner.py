@@ -1,6 +1,7 @@
 """A network with its optimiser: one training step, and one validation batch."""
 
 import math
+from collections.abc import Sequence
 from contextlib import nullcontext
 
 import torch
@@ -8,13 +9,13 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from twostream.errors import InputError
-from twostream.models.stream import blank_snippets
-from twostream.models.tensor_files import read_weights
-from twostream.models.two_stream import EndToEnd
+from twostream.models.stream import Stream, blank_snippets
+from twostream.models.tensor_files import merge_weights
+from twostream.models.two_stream import Joint, build_joint
+from twostream.objectives import Loss
 from twostream.sampling.batches import Batch
 from twostream.sampling.snippets import Snippets
 from twostream.training import distributed, hardware, optimise
-from twostream.training.networks import blank_network, towers_of
 from twostream.training.task import Task
 
 # Smaller inputs shrink to maps that are smaller than a filter, on which torch 2.14's bfloat16
@@ -23,29 +24,37 @@ _SMALL_INPUT = 64
 
 
 class Learner:
-    def __init__(self, task: Task, batch_size: int, device: torch.device, sharers: int) -> None:
-        """`sharers` is the number of workers on this machine."""
+    def __init__(
+        self, task: Task, batch_size: int, device: torch.device, workers_on_node: int
+    ) -> None:
         self._task, self._batch_size, self._device = task, batch_size, device
         self._dtype = hardware.compute_dtype(task.config.precision, device)
         if device.type == "cpu" and min(each.size for each in task.inputs.values()) < _SMALL_INPUT:
             self._dtype = torch.float32
-        phase = task.phase
-        self.network = blank_network(task.name, task.model, sum(task.class_counts))
-        self.network.load_state_dict(read_weights(task.initial_weights))
+        phase, workers = task.phase, distributed.workers()
+        self._losses = [
+            dataset.objective.training_loss(phase.loss, phase.label_smoothing)
+            for dataset in task.datasets
+        ]
+        self.network = starting_network(task)
+        synchronises = workers > 1 and task.config.batch_norm_shards == 1
+        self._syncs_on_cpu = synchronises and device.type == "cpu"
+        if synchronises and device.type == "cuda":
+            # timm's conversion is torch's, but keeps the activations that timm puts in its norms.
+            from timm.layers import convert_sync_batchnorm
+
+            convert_sync_batchnorm(self.network)
         hardware.to_device(self.network, device)
-        self._held = optimise.freeze(
-            towers_of(self.network), phase.layers == "head", phase.partial_bn
-        )
+        self._held = optimise.freeze(self.network.towers(), phase)
         self.optimiser = optimise.build_optimiser(
-            self.network, phase.optimiser, phase.lr, phase.weight_decay
+            self.network, phase.optimiser, phase.lr, phase.weight_decay, phase.layer_decay
         )
         self.scaler = torch.GradScaler(device.type, enabled=self._dtype == torch.float16)
 
-        self.micro_batch = task.config.micro_batch or self._samples_that_fit(sharers)
-        share = math.ceil(batch_size / distributed.workers())
-        self._micro_batches = math.ceil(share / self.micro_batch)
+        self.micro_batch = task.config.micro_batch or self._samples_that_fit(workers_on_node)
+        self._micro_batches = math.ceil(math.ceil(batch_size / workers) / self.micro_batch)
         self._parallel: DistributedDataParallel | None = None
-        if distributed.workers() > 1:
+        if workers > 1:
             self._parallel = DistributedDataParallel(
                 self.network, forward_sync_buffers=False, gradient_as_bucket_view=True
             )
@@ -55,25 +64,24 @@ class Learner:
 
     def step(self, batch: Batch) -> Tensor:
         """Learn from this worker's share of a batch. Returns its summed loss and its hits."""
-        task, parallel = self._task, self._parallel
+        phase, parallel = self._task.phase, self._parallel
         self.network.train()
         for module in self._held:
             module.eval()
-        synchronise = task.config.sync_batch_norm and parallel is not None
         sums = torch.zeros(2, device=self._device)
-        size = len(batch.labels)
-        parts = min(self._micro_batches, max(self._batch_size // distributed.workers(), 1))
-        for part in range(parts):
-            rows = slice(size * part // parts, size * (part + 1) // parts)
-            with parallel.no_sync() if parallel and part < parts - 1 else nullcontext():
-                with distributed.SynchronisedBatchNorm() if synchronise else nullcontext():
-                    loss, hits = self._judge(self._forward, batch, rows, task.phase.label_smoothing)
+        size = len(batch.targets)
+        count = min(self._micro_batches, max(self._batch_size // distributed.workers(), 1))
+        for number in range(count):
+            rows = slice(size * number // count, size * (number + 1) // count)
+            with parallel.no_sync() if parallel and number < count - 1 else nullcontext():
+                with distributed.CpuSyncBatchNorm() if self._syncs_on_cpu else nullcontext():
+                    measured = self._loss_and_hits(self._forward, batch, rows, self._losses)
                 # DDP averages over workers, whose shares of the batch may differ.
-                self.scaler.scale(loss * distributed.workers() / self._batch_size).backward()
-            sums += torch.stack([loss.detach(), hits])
-        if task.phase.clip_norm:
+                self.scaler.scale(measured[0] * distributed.workers() / self._batch_size).backward()
+            sums += measured.detach()
+        if phase.clip_norm:
             self.scaler.unscale_(self.optimiser)
-            nn.utils.clip_grad_norm_(self.network.parameters(), task.phase.clip_norm)
+            nn.utils.clip_grad_norm_(self.network.parameters(), phase.clip_norm)
         self.scaler.step(self.optimiser)
         self.scaler.update()
         self.optimiser.zero_grad()
@@ -82,24 +90,37 @@ class Learner:
     @torch.no_grad()
     def validate(self, batch: Batch) -> Tensor:
         """The summed log loss and the hits."""
-        return torch.stack(self._judge(self.network.eval(), batch, slice(None), smoothing=0))
+        losses = [dataset.objective.log_loss for dataset in self._task.datasets]
+        return self._loss_and_hits(self.network.eval(), batch, slice(None), losses)
 
     def stream_weights(self) -> dict[str, float]:
         """Those that a fusion trained end to end has learned so far, if it has any."""
-        share = self.network.fusion.rgb_weight() if isinstance(self.network, EndToEnd) else None
+        share = self.network.rgb_weight()
         return {} if share is None else {"weight/rgb": share, "weight/flow": 1 - share}
 
-    def _judge(
-        self, forward: nn.Module, batch: Batch, rows: slice, smoothing: float
-    ) -> tuple[Tensor, Tensor]:
+    def _loss_and_hits(
+        self, forward: nn.Module, batch: Batch, rows: slice, losses: Sequence[Loss]
+    ) -> Tensor:
+        """Both summed over the rows. A sample counts only for its own dataset's classes."""
+        counts = [dataset.classes for dataset in self._task.datasets]
+        by_dataset = self._logits(forward, batch, rows).split(counts, dim=1)
+        sums = torch.zeros(2, device=self._device)
+        for number, (logits, loss) in enumerate(zip(by_dataset, losses, strict=True)):
+            if len(own := (batch.datasets[rows] == number).nonzero()[:, 0]):
+                targets = batch.targets[rows][own, : counts[number]]
+                targets = targets.to(self._device, non_blocking=True)
+                logits = logits[own.to(self._device, non_blocking=True)]
+                sums = sums + torch.stack([loss(logits, targets).sum(), hits(logits, targets).sum()])
+        return sums
+
+    def _logits(self, forward: nn.Module, batch: Batch, rows: slice) -> Tensor:
         inputs = {
-            name: Snippets(*(part[rows] for part in snippets)).values(self._device)
+            name: Snippets(*(each[rows] for each in snippets)).values(self._device)
             for name, snippets in batch.inputs.items()
         }
-        labels = batch.labels[rows].to(self._device, non_blocking=True)
         try:
             with hardware.autocast(self._dtype, self._device):
-                logits = forward(inputs)
+                return forward(inputs)
         except ValueError as error:
             if "more than 1 value per channel" not in str(error):
                 raise
@@ -107,12 +128,8 @@ class Learner:
                 "Batch norm needs two samples at a time on each worker; raise train.batch_size "
                 "or train.micro_batch, or use fewer train.workers."
             ) from None
-        counts = self._task.class_counts
-        loss = optimise.classification_loss(logits, labels, smoothing, counts).sum()
-        chosen = logits.masked_fill(~optimise.own_classes(labels, counts), -math.inf).argmax(-1)
-        return loss, (chosen == labels).float().sum()
 
-    def _samples_that_fit(self, sharers: int) -> int:
+    def _samples_that_fit(self, workers_on_node: int) -> int:
         model = self._task.model
         inputs = {
             name: blank_snippets(model.streams[name], 1, model.segments).to(self._device)
@@ -120,6 +137,22 @@ class Learner:
         }
         with hardware.autocast(self._dtype, self._device):
             fit = hardware.samples_that_fit(
-                self.network, lambda: self.network.eval()(inputs), self._device, sharers
+                self.network, lambda: self.network.eval()(inputs), self._device, workers_on_node
             )
         return distributed.smallest(fit, self._device)
+
+
+def hits(logits: Tensor, targets: Tensor) -> Tensor:
+    """[B]: 1 where every true class scores above every other."""
+    lowest_true = logits.masked_fill(~targets, math.inf).amin(-1)
+    return (lowest_true > logits.masked_fill(targets, -math.inf).amax(-1)).float()
+
+
+def starting_network(task: Task) -> Stream | Joint:
+    """Called with a batch's inputs, it gives logits [B,classes]."""
+    model, classes = task.model, sum(dataset.classes for dataset in task.datasets)
+    with hardware.seeded(task.seed):
+        streams = {name: Stream(name, model.streams[name], classes) for name in task.inputs}
+        holder = nn.ModuleDict(streams)
+        holder.load_state_dict(holder.state_dict() | merge_weights(task.initial_weights))
+        return streams.get(task.name) or build_joint(model, streams["rgb"], streams["flow"])

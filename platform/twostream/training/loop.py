@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -10,7 +11,6 @@ from twostream.errors import JobError
 from twostream.models.tensor_files import write_weights
 from twostream.sampling.batches import BatchReader, Draw, Schedule
 from twostream.sampling.views import fixed_views
-from twostream.store.reader import Store
 from twostream.training import distributed
 from twostream.training.checkpoint import Progress, resume, save_checkpoint
 from twostream.training.feed import feed
@@ -23,25 +23,26 @@ class Diverged(JobError):
     """Raised on every worker at once. Trying again would not help."""
 
 
-def train(task: Task, device: torch.device, cpus: int = 1, sharers: int = 1) -> None:
+def train(task: Task, device: torch.device, cpus: int = 1, workers_on_node: int = 1) -> None:
     """Train until `task.weights` exists, going on from the checkpoint if there is one."""
     phase, rank, workers = task.phase, distributed.rank(), distributed.workers()
     schedule = _schedule(task, workers)
     steps = phase.epochs * schedule.steps_per_epoch
-    learner = Learner(task, schedule.batch_size, device, sharers)
+    learner = Learner(task, schedule.batch_size, device, workers_on_node)
     progress = resume(task.checkpoint, learner)
     progress.sums = progress.sums.to(device)
-    stores = [Store(root, cache_shards=True) for root in task.stores]
-    reader = BatchReader(stores, task.layers, task.inputs)
+    sources = [replace(dataset.clips, cache_shards=True) for dataset in task.datasets]
+    reader = BatchReader(sources, task.inputs, max(dataset.classes for dataset in task.datasets))
     draws = partial(schedule.draws, rank=rank, workers=workers)
     batches = feed(reader, draws, range(progress.step, steps), device, cpus)
 
-    saved_at, pace = time.monotonic(), _Pace()
+    saved_at, throughput = time.monotonic(), _Throughput()
     while (step := progress.step) < steps:
         asked_at = time.monotonic()
         batch = next(batches)
-        pace.add(schedule.batch_size, waited=time.monotonic() - asked_at)
-        torch.manual_seed((task.seed * steps + step) * workers + rank)  # dropout, after a resume
+        throughput.add(schedule.batch_size, waited=time.monotonic() - asked_at)
+        # Seeding each step gives dropout the same masks after a resume.
+        torch.manual_seed((task.seed * steps + step) * workers + rank)
         rate = set_learning_rate(learner.optimiser, phase.lr, step, steps, phase.warmup)
         progress.sums += distributed.total(learner.step(batch))
         progress.step += 1
@@ -50,12 +51,12 @@ def train(task: Task, device: torch.device, cpus: int = 1, sharers: int = 1) -> 
             loss, top1 = (progress.sums / (schedule.steps_per_epoch * schedule.batch_size)).tolist()
             if not math.isfinite(loss):
                 raise Diverged(f"The {task.name} loss is {loss}; lower train.{task.name}.lr.")
-            epoch = {"train/loss": loss, "train/top1": top1, "lr": rate} | pace.metrics()
+            epoch = {"train/loss": loss, "train/top1": top1, "lr": rate} | throughput.metrics()
             epoch |= learner.stream_weights()
             _end_epoch(progress, epoch | _validate(task, learner, reader, device, cpus), learner)
             if rank == 0:
                 task.history_file.write_json(progress.history)
-            pace = _Pace()
+            throughput = _Throughput()
         if rank == 0 and time.monotonic() - saved_at >= task.config.checkpoint_seconds:
             save_checkpoint(task.checkpoint, learner, progress)
             saved_at = time.monotonic()
@@ -108,7 +109,7 @@ def _end_epoch(progress: Progress, epoch: Epoch, learner: Learner) -> None:
         progress.best_weights = {name: each.to("cpu", copy=True) for name, each in state.items()}
 
 
-class _Pace:
+class _Throughput:
     """An epoch's throughput, without its validation."""
 
     def __init__(self) -> None:

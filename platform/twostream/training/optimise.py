@@ -1,42 +1,36 @@
-"""What is trained, towards what, and how fast."""
+"""What is trained, and how fast."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-
-def classification_loss(
-    logits: Tensor, labels: Tensor, smoothing: float = 0, class_counts: Sequence[int] = ()
-) -> Tensor:
-    """Cross-entropy [B]. With several heads side by side, a sample counts only for its own."""
-    own = own_classes(labels, class_counts or [logits.shape[-1]])
-    log_probabilities = logits.float().masked_fill(~own, -math.inf).log_softmax(-1)
-    right = log_probabilities.gather(1, labels[:, None])[:, 0]
-    spread = log_probabilities.masked_fill(~own, 0).sum(-1) / own.sum(-1)
-    return -torch.lerp(right, spread, smoothing)
-
-
-def own_classes(labels: Tensor, class_counts: Sequence[int]) -> Tensor:
-    """bool [B,classes]: the classes of the head that each label belongs to."""
-    head_of_class = torch.arange(len(class_counts)).repeat_interleave(torch.tensor(class_counts))
-    head_of_class = head_of_class.to(labels.device, non_blocking=True)
-    return head_of_class == head_of_class[labels, None]
+from twostream.errors import InputError
+from twostream.models.backbones.base import Backbone
+from twostream.training.config import PhaseConfig
 
 
 def build_optimiser(
-    network: nn.Module, kind: str, lr: float, weight_decay: float
+    network: nn.Module, kind: str, lr: float, weight_decay: float, layer_decay: float = 1
 ) -> torch.optim.Optimizer:
-    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    groups = [
-        {"params": [p for p in trained if p.ndim > 1], "weight_decay": weight_decay},
-        {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},  # biases and norms
+    """Biases, norms and position embeddings get no weight decay."""
+    backbones = [each for each in network.modules() if isinstance(each, Backbone)]
+    exempt = {b.get_parameter(name) for b in backbones for name in b.no_weight_decay()}
+    depths = {p: depth for b in backbones if layer_decay < 1 for p, depth in _depths(b)}
+    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+    for parameter in network.parameters():
+        if parameter.requires_grad:
+            decay = 0.0 if parameter.ndim <= 1 or parameter in exempt else weight_decay
+            groups.setdefault((decay, layer_decay ** depths.get(parameter, 0)), []).append(parameter)
+    settings = [
+        {"params": parameters, "weight_decay": decay, "lr_scale": scale}
+        for (decay, scale), parameters in groups.items()
     ]
     if kind == "sgd":
-        return torch.optim.SGD(groups, lr, momentum=0.9, fused=True)
-    return torch.optim.AdamW(groups, lr, fused=True)
+        return torch.optim.SGD(settings, lr, momentum=0.9, fused=True)
+    return torch.optim.AdamW(settings, lr, fused=True)
 
 
 def set_learning_rate(
@@ -49,18 +43,44 @@ def set_learning_rate(
     else:
         rate = peak * (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
     for group in optimiser.param_groups:
-        group["lr"] = rate
+        group["lr"] = rate * group["lr_scale"]
     return rate
 
 
-def freeze(towers: Sequence[nn.Module], head_only: bool, partial_bn: bool) -> list[nn.Module]:
+def freeze(towers: Sequence[nn.Module], phase: PhaseConfig) -> list[nn.Module]:
     """Stop the gradients that are not wanted. Returns the modules to keep in evaluation mode."""
-    if head_only:
+    if phase.layers == "head":
         return [tower.requires_grad_(False) for tower in towers]
-    if not partial_bn:
-        return []
-    norms = ([part for part in tower.modules() if isinstance(part, _BatchNorm)] for tower in towers)
-    return [norm for of_tower in norms for norm in of_tower[1:] if _has_statistics(norm)]
+    held: list[nn.Module] = []
+    for tower in towers:
+        norms = [each for each in tower.modules() if isinstance(each, _BatchNorm)]
+        if phase.partial_bn:
+            held += filter(_has_statistics, norms[1:])
+        if phase.layers == "all" and phase.layer_decay == 1 and not phase.gradient_checkpointing:
+            continue
+        if not isinstance(tower, Backbone):
+            raise InputError(
+                "A fusion of feature maps cuts its backbones in two, so under train.fused it "
+                "takes no number of layers, layer_decay or gradient_checkpointing."
+            )
+        if phase.gradient_checkpointing:
+            tower.use_gradient_checkpointing()
+        if phase.layers != "all":
+            for parameter, depth in _depths(tower):
+                parameter.requires_grad_(parameter.requires_grad and depth <= phase.layers)
+            held += [norm for norm in norms if norm.affine and not norm.weight.requires_grad]
+    return held
+
+
+def _depths(backbone: Backbone) -> Iterator[tuple[nn.Parameter, int]]:
+    """Each parameter's distance from the output: 0 above the blocks, 1 in the last, and so on."""
+    blocks = backbone.blocks()
+    in_block = {p: depth for depth, b in enumerate(reversed(blocks), 1) for p in b.parameters()}
+    remaining, depth = len(in_block), len(blocks) + 1
+    for parameter in backbone.parameters():
+        if parameter in in_block:
+            remaining, depth = remaining - 1, in_block[parameter]
+        yield parameter, depth if remaining or parameter in in_block else 0
 
 
 def _has_statistics(norm: _BatchNorm) -> bool:

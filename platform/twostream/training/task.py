@@ -1,28 +1,40 @@
 """One network to train, described without torch, and the files that training it leaves."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from twostream.models.config import ModelConfig
+from twostream.objectives import Objective
+from twostream.sampling.clip import ClipSource
 from twostream.sampling.config import Example, FrameInput
 from twostream.storage import Location
-from twostream.store.layers import Layer, Source
 from twostream.training.config import PhaseConfig, TrainConfig
 
 Epoch = dict[str, float]
+WeightFiles = Sequence[tuple[str, Location]]
+"""Files of tensors, each with the prefix that its names take in the network."""
+
+WEIGHTS_FILE = "weights.safetensors"
+
+
+class Dataset(NamedTuple):
+    """One of a task's datasets. Each has its own rows of the classifier."""
+
+    clips: ClipSource
+    objective: Objective
+    classes: int
 
 
 @dataclass(frozen=True)
 class Task:
     name: str  # "rgb", "flow" or "fused"
     folder: Location
-    initial_weights: Location
+    initial_weights: WeightFiles  # What they lack starts at random.
     model: ModelConfig
     config: TrainConfig
     seed: int
-    stores: Sequence[Location]
-    layers: Mapping[Source, Layer]
-    class_counts: Sequence[int]  # of each store; labels run on from one store's to the next
+    datasets: Sequence[Dataset]  # The first is the recipe's own.
     train: Sequence[Example]
     validation: Sequence[Example]
 
@@ -42,7 +54,7 @@ class Task:
     @property
     def weights(self) -> Location:
         """The best epoch's. It is written last, so the task is done once it is there."""
-        return self.folder / "weights.safetensors"
+        return self.folder / WEIGHTS_FILE
 
     @property
     def history_file(self) -> Location:

@@ -1,29 +1,24 @@
 """Fusions of the streams' pooled features, r and f, each projected to one width."""
 
-import math
-from typing import NamedTuple
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from twostream.errors import InputError
+from twostream.models.attention import OneQueryAttention
 from twostream.models.config import ModelConfig
-from twostream.models.features import Features
+from twostream.models.features import Features, Widths
 from twostream.models.fusions.base import Fusion
 
 
-class Widths(NamedTuple):
-    pooled: int
-    token: int
-
-
 class FeatureFusion(Fusion):
+    """A subclass makes `self.head`, and defines `join`."""
+
     head: nn.Module
     scale: Tensor
 
     def __init__(self, config: ModelConfig, rgb: Widths, flow: Widths) -> None:
-        super().__init__()
+        super().__init__(config)
         self.name = config.fusion
         self.project_rgb = _projection(rgb.pooled, config.width)
         self.project_flow = _projection(flow.pooled, config.width)
@@ -31,10 +26,16 @@ class FeatureFusion(Fusion):
         self.dropout = nn.Dropout(config.dropout)
         self.register_buffer("scale", torch.ones(()))  # the inverse of the fitted temperature
 
-    def forward(self, rgb: Features, flow: Features) -> Tensor:
+    def summarise(self, rgb: Features, flow: Features) -> Tensor:
         r, f = self.project_rgb(rgb.pooled), self.project_flow(flow.pooled)  # [B,K,width]
         joined = self.join(r, f, rgb.tokens, flow.tokens)
-        return self.head(self.dropout(joined)).mean(1) * self.scale
+        return self.head(self.dropout(joined)).mean(1)
+
+    def decide(self, summary: Tensor) -> Tensor:
+        return summary * self.scale
+
+    def calibrate(self, summary: Tensor, targets: Tensor) -> None:
+        self.scale.fill_(self.fit_scale(summary, targets))
 
     def join(self, r: Tensor, f: Tensor, rgb_tokens: Tensor, flow_tokens: Tensor) -> Tensor:
         raise NotImplementedError
@@ -104,32 +105,6 @@ class CrossAttention(FeatureFusion):
 
     def join(self, r: Tensor, f: Tensor, rgb_tokens: Tensor, flow_tokens: Tensor) -> Tensor:
         return torch.cat([r + self.rgb_asks(r, flow_tokens), f + self.flow_asks(f, rgb_tokens)], -1)
-
-
-class OneQueryAttention(nn.Module):
-    """Multi-head attention for a single query.
-
-    The key and value projections are applied to the query and to the result instead of to every
-    token. That is the same function, at a small share of the arithmetic.
-    """
-
-    def __init__(self, width: int, token_width: int) -> None:
-        super().__init__()
-        self.heads = math.gcd(width, 4)
-        self.query = nn.Linear(width, width)
-        self.key = nn.Linear(token_width, width, bias=False)
-        self.value = nn.Linear(token_width, width, bias=False)
-        self.out = nn.Linear(width, width)
-
-    def forward(self, query: Tensor, tokens: Tensor) -> Tensor:
-        """[B,K,width] and [B,K,P,token_width] to [B,K,width]."""
-        tokens = F.layer_norm(tokens, tokens.shape[-1:])
-        by_head = (self.heads, -1)
-        asked = self.query(query).unflatten(-1, by_head)  # [B,K,heads,d]
-        probes = torch.einsum("bkhd,hdt->bkht", asked, self.key.weight.unflatten(0, by_head))
-        attention = (probes @ tokens.mT / math.sqrt(asked.shape[-1])).softmax(-1)  # [B,K,heads,P]
-        values = self.value.weight.unflatten(0, by_head)
-        return self.out(torch.einsum("bkht,hdt->bkhd", attention @ tokens, values).flatten(-2))
 
 
 def _projection(features: int, width: int | None) -> nn.Module:

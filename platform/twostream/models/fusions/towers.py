@@ -19,6 +19,8 @@ class Tower(NamedTuple):
 def cut(stream: Stream, layer: str | None) -> Tower:
     """The stream's modules, on either side of `layer` or else of the last convolution block."""
     backbone, name = stream.backbone, stream.config.backbone
+    if stream.config.head != "linear":
+        raise InputError(f"A fusion of feature maps needs model.{stream.name}.head=linear.")
     layers = {} if backbone.takes_clips else backbone.layers()
     stream.eval()
     images = stream.intake(blank_snippets(stream.config).normal_())

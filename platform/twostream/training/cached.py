@@ -1,0 +1,105 @@
+"""Features that the pass over videos has cached, and training on them in seconds."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from twostream.models.features import Features
+from twostream.objectives import Loss
+from twostream.training import optimise
+from twostream.training.config import HeadConfig
+
+FOLDS = 5
+_WARMUP = 0.1
+_SAMPLES_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class CachedFeatures:
+    """K views of each of N samples. Tokens are nearly all of the bytes, so they are in 16 bits."""
+
+    streams: Mapping[str, Features]
+    targets: Tensor  # bool [N,classes]
+    groups: Tensor  # [N], numbered from 0
+    rows: Tensor  # those that are meant, since choosing some must not copy their tokens
+
+    @classmethod
+    def of(cls, streams: Mapping[str, Features], targets: np.ndarray, groups: Sequence[str]) -> Self:
+        numbers = torch.from_numpy(np.unique(groups, return_inverse=True)[1])
+        return cls(streams, torch.from_numpy(targets), numbers, torch.arange(len(targets)))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def only(self, chosen: Tensor | slice) -> Self:
+        return replace(self, rows=self.rows[chosen])
+
+    @property
+    def own_targets(self) -> Tensor:
+        return self.targets[self.rows]
+
+    @property
+    def folds(self) -> Tensor:
+        """[N]. Groups are dealt out in turn, class by class, so every fold gets some of each."""
+        groups, group_of = self.groups[self.rows].unique(return_inverse=True)
+        first_labels = self.own_targets.byte().argmax(1)
+        classes = torch.zeros_like(groups).scatter_reduce(0, group_of, first_labels, "amax")
+        return classes.argsort(stable=True).argsort()[group_of] % FOLDS
+
+    def pick(self, index: tuple[Tensor, ...], with_tokens: bool) -> dict[str, Features]:
+        """Each stream's features at an index of rows, and perhaps of views."""
+        return {
+            name: Features(
+                logits[index], pooled[index], (tokens if with_tokens else tokens[:, :, :0])[index].float()
+            )
+            for name, (logits, pooled, tokens) in self.streams.items()
+        }
+
+    def in_order(self, with_tokens: bool) -> Iterator[dict[str, Features]]:
+        """All views of a few samples at a time."""
+        return (self.pick((rows,), with_tokens) for rows in self.rows.split(_SAMPLES_AT_ONCE))
+
+
+def out_of_fold(predict: Callable[[Tensor, Tensor], Tensor], folds: Tensor) -> Tensor:
+    """For each sample, what `predict(rows to fit, rows to predict)` gives without its fold.
+
+    With a single group there is nothing to hold out, and it predicts itself.
+    """
+    masks = [folds == fold for fold in folds.unique()]
+    predictions = torch.cat([predict(~held if len(masks) > 1 else held, held) for held in masks])
+    return predictions[folds.argsort(stable=True).argsort()]
+
+
+def descend(
+    module: nn.Module,
+    forward: Callable[[dict[str, Features]], Tensor],
+    features: CachedFeatures,
+    with_tokens: bool,
+    loss: Loss,
+    config: HeadConfig,
+    optimiser_name: str = "adamw",
+    chances: Tensor | None = None,
+) -> None:
+    """Train a module on one random view of each sample at a time, by torch's generator."""
+    size = min(config.batch_size, len(features))
+    steps = max(config.min_steps, math.ceil(config.epochs * len(features) / size))
+    views = next(iter(features.streams.values())).pooled.shape[1]
+    optimiser = optimise.build_optimiser(
+        module.train(), optimiser_name, config.lr, config.weight_decay
+    )
+    for step in range(steps):
+        if chances is None:
+            rows = features.rows[torch.randperm(len(features))[:size]]
+        else:
+            rows = features.rows[chances[features.rows].multinomial(size, replacement=True)]
+        batch = features.pick((rows[:, None], torch.randint(views, (size, 1))), with_tokens)
+        optimise.set_learning_rate(optimiser, config.lr, step, steps, _WARMUP)
+        optimiser.zero_grad()
+        loss(forward(batch), features.targets[rows]).mean().backward()
+        optimiser.step()
+    module.eval()

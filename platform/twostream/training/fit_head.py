@@ -1,0 +1,163 @@
+"""A frozen stream's classifier, fitted to its cached features."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from twostream.models.features import Features
+from twostream.models.heads import LinearHead, build_head
+from twostream.objectives import Loss
+from twostream.sampling.batches import balancing_chances
+from twostream.training.cached import CachedFeatures, descend, out_of_fold
+from twostream.training.config import HeadConfig
+from twostream.training.hardware import seeded
+from twostream.training.learner import hits
+from twostream.training.task import Epoch, Task
+
+_MOST_SAMPLES_FOR_ALL_FOLDS = 2000  # Beyond this, one fold is enough to choose a penalty.
+_MOST_ITERATIONS = 60
+
+
+@dataclass(frozen=True)
+class HeadFitter:
+    task: Task
+    features: CachedFeatures  # of the task's training samples
+
+    def fit(self) -> LinearHead:
+        return self._solve()[0] if self._is_convex else self._descend(self.features)
+
+    def held_out_logits(self) -> Tensor:
+        """[N,classes]: each sample's, from a head that was fitted without its group."""
+        if self._is_convex:
+            return self._solve(all_folds=True)[1]
+        return out_of_fold(
+            lambda fit, held: self._logits(self._descend(self.features.only(fit)), self.features.only(held)),
+            self.features.folds,
+        )
+
+    def metrics(self, head: LinearHead, validation: CachedFeatures | None) -> Epoch:
+        metrics = {}
+        subsets = {"train/loss": self.features, "val/log_loss": validation}
+        for name, features in subsets.items():
+            if features:
+                logits, targets = self._logits(head, features), features.own_targets
+                metrics[name] = self.task.datasets[0].objective.log_loss(logits, targets).mean()
+                metrics[f"{name.partition('/')[0]}/top1"] = hits(logits, targets).mean()
+        return {name: value.item() for name, value in metrics.items()}
+
+    @property
+    def _is_convex(self) -> bool:
+        return self.task.phase.optimiser == "lbfgs"
+
+    @property
+    def _loss(self) -> Loss:
+        phase = self.task.phase
+        return self.task.datasets[0].objective.training_loss(phase.loss, phase.label_smoothing)
+
+    @property
+    def _stream(self) -> Features:
+        return self.features.streams[self.task.name]
+
+    @property
+    def _chances(self) -> Tensor | None:
+        balanced = self.task.phase.balanced
+        return torch.from_numpy(balancing_chances(self.task.train)).float() if balanced else None
+
+    def _blank_head(self) -> LinearHead:
+        config = self.task.model.streams[self.task.name]
+        return build_head(config, self._stream.widths, self.task.datasets[0].classes)
+
+    @torch.no_grad()
+    def _logits(self, head: LinearHead, features: CachedFeatures) -> Tensor:
+        batches = (batch[self.task.name] for batch in features.in_order(with_tokens=True))
+        return torch.cat([head(batch.pooled, batch.tokens).mean(1) for batch in batches])
+
+    def _descend(self, features: CachedFeatures) -> LinearHead:
+        task, phase = self.task, self.task.phase
+        config = task.model.streams[task.name]
+        schedule = HeadConfig(
+            **phase.model_dump(include={"epochs", "batch_size", "lr", "weight_decay"}),
+            min_steps=max(math.ceil(phase.epochs * phase.min_epoch_samples / phase.batch_size), 1),
+        )
+
+        def forward(batch: dict[str, Features]) -> Tensor:
+            _, pooled, tokens = batch[task.name]
+            return head(torch.dropout(pooled, config.dropout, True), tokens).mean(1)
+
+        with seeded(task.seed):
+            head, tokens = self._blank_head(), config.head == "attentive"
+            descend(
+                head, forward, features, tokens, self._loss, schedule, phase.optimiser, self._chances
+            )
+        return head
+
+    def _solve(self, all_folds: bool = False) -> tuple[LinearHead, Tensor]:
+        """A standardised logistic regression with the penalty that cross-validates best.
+
+        Returns its head, and that penalty's held-out logits [N,classes].
+        """
+        pooled, targets = self._stream.pooled[self.features.rows].mean(1), self.features.own_targets
+        mean, deviation = pooled.mean(0), pooled.std(0, correction=0).clamp(min=1e-6)
+        folds = self.features.folds
+        all_folds = all_folds or len(folds) <= _MOST_SAMPLES_FOR_ALL_FOLDS
+        held = folds == (folds.unique() if all_folds else folds[:1])[:, None]  # [F,N]
+        weights = torch.cat([~held, torch.ones_like(held[:1])]).float()  # The last fits them all.
+        if (chances := self._chances) is not None:
+            weights *= chances * len(chances)
+
+        log_loss, fits = self.task.datasets[0].objective.log_loss, []
+        standardised, penalties = (pooled - mean) / deviation, self.task.phase.l2
+        for weight, bias in _regressions(standardised, targets, weights, penalties, self._loss):
+            held_out = ((standardised @ weight[:-1] + bias[:-1]) * held[..., None]).sum(0)
+            score = log_loss(held_out, targets)[held.any(0)].mean().item()
+            fits.append((score, weight[-1], bias[-1, 0], held_out))
+        _, weight, bias, held_out = min(fits, key=lambda fit: fit[0])
+        with seeded(self.task.seed):
+            head = self._blank_head()
+        weight = (weight / deviation[:, None]).T
+        head.load_state_dict({"weight": weight, "bias": bias - weight @ mean})
+        return head.eval(), held_out
+
+
+def _regressions(
+    features: Tensor, targets: Tensor, weights: Tensor, penalties: Sequence[float], loss: Loss
+) -> list[tuple[Tensor, Tensor]]:
+    """For each penalty, F linear classifiers: weights [F,D,classes] and biases [F,1,classes].
+
+    Classifier f minimises the loss of features [N,D] summed under `weights[f]`, plus half the
+    penalty times its squared weights. Along the features' principal axes, each scaled by about its
+    curvature, L-BFGS needs few iterations.
+    """
+    left, spread, axes = torch.linalg.svd(features, full_matrices=False)
+    count, classes = targets.shape
+    projected, repeated = left * spread, targets.repeat(len(weights), 1)
+    inputs = torch.cat([projected, torch.ones(count, 1)], dim=1)  # [N,R+1]; the last is the bias
+    curvature = inputs.square().sum(0)[:, None] / (4 * classes)
+    solution, found = torch.zeros(len(weights), inputs.shape[1], classes), []
+    for penalty in sorted(penalties, reverse=True):  # Each starts from the one before.
+        # The bias's slight penalty keeps it finite for a class that a fold lacks.
+        costs = torch.tensor([penalty] * len(spread) + [0.01])[:, None]
+        scale = (curvature + costs).rsqrt()
+        scaled = (solution / scale).requires_grad_()
+        optimiser = torch.optim.LBFGS(
+            [scaled],
+            max_iter=_MOST_ITERATIONS,
+            tolerance_change=1e-5 * count,
+            history_size=10,
+            line_search_fn="strong_wolfe",
+        )
+
+        def objective(scaled: Tensor = scaled, scale: Tensor = scale, costs: Tensor = costs) -> Tensor:
+            scaled.grad, trial = None, scaled * scale
+            total = (loss((inputs @ trial).flatten(0, 1), repeated) * weights.flatten()).sum()
+            total = total + (costs * trial.square()).sum() / 2
+            total.backward()
+            return total.detach()
+
+        optimiser.step(objective)
+        solution = scaled.detach() * scale
+        found.append((axes.T @ solution[:, :-1], solution[:, -1:]))
+    return found
