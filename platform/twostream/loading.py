@@ -12,6 +12,10 @@ def load_model(
     uri: str | os.PathLike[str] | Location,
     device: str | None = None,
     tracking_uri: str | None = None,
+    trust_code: bool = False,
 ) -> Predictor:
-    """The model in a folder, under `s3://`, or in MLflow's registry (`models:/NAME/VERSION`)."""
-    return Predictor(locate_model(uri, TrackingConfig(uri=tracking_uri)), device)
+    """The model in a folder, under `s3://`, or in MLflow's registry (`models:/NAME/VERSION`).
+
+    A model that names plug-ins imports them only with `trust_code`.
+    """
+    return Predictor(locate_model(uri, TrackingConfig(uri=tracking_uri)), device, trust_code)

@@ -1,9 +1,11 @@
 """Users' own classes and functions, named by an import path such as `my_package.nets:MyNet`."""
 
+import hashlib
 import os
 import re
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from twostream.errors import InputError, did_you_mean
@@ -33,3 +35,11 @@ def load_plugin(path: str, base: type | None = None) -> Any:
     if base and not (isinstance(found, type) and issubclass(found, base)):
         raise InputError(f"{path} must be a subclass of twostream.{base.__name__}.")
     return found
+
+
+def source_digest(path: str) -> str:
+    """A hash of the file that defines a plug-in, so that editing it makes its results stale."""
+    module = sys.modules[load_plugin(path).__module__]
+    if module.__name__ == "__main__" or not module.__file__:
+        raise InputError(f"Workers cannot import {path}; define it in a module of its own.")
+    return hashlib.sha256(Path(module.__file__).read_bytes()).hexdigest()[:16]

@@ -8,6 +8,7 @@ class StoredFlowConfig(FlowConfig):
     """Imported flow is a layer of its own. Its `method` stands in for it when a model predicts."""
 
     imported: bool = False
+    step: int | None = Field(None, ge=1, le=256)  # frames a stored field; unset, as the model needs
 
     def identity(self) -> dict[str, str | int]:
         return super().identity() | ({"imported": True} if self.imported else {})

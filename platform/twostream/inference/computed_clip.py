@@ -11,7 +11,9 @@ from twostream.extraction.fields import encode_fields
 from twostream.flow.estimator import Estimator
 from twostream.models.config import ModelConfig
 from twostream.sampling.clip import Clip
-from twostream.sampling.views import View, snippet_rows
+from twostream.sampling.config import FlowInput
+from twostream.sampling.timing import Timing
+from twostream.sampling.views import View
 from twostream.store import codec
 from twostream.store.layers import Source
 
@@ -19,26 +21,31 @@ from twostream.store.layers import Source
 def computed_clip(
     config: ModelConfig,
     views: Sequence[View],
-    num_frames: int,
+    timing: Timing,
     get_frames: Callable[[list[int]], Mapping[int, np.ndarray]],
     estimator: Estimator | None,
 ) -> Clip:
     needed: dict[Source, set[int]] = defaultdict(set)
     for snippet in config.inputs.values():
         for moment in {view.moment for view in views}:
-            for source, rows in snippet_rows(snippet, moment, num_frames).items():
-                needed[source].update(rows)
-    pairs = needed["forward"] | needed["backward"]
-    frames = get_frames(sorted(needed["frames"] | pairs | {row + 1 for row in pairs}))
+            if isinstance(snippet, FlowInput):
+                for motion in timing.motions(snippet, moment):
+                    needed[motion.direction].update(motion.rows)
+            else:
+                needed["frames"].update(timing.frames(snippet, moment))
+    fields = needed["forward"] | needed["backward"]
+    frames = get_frames(sorted(needed["frames"] | fields | set(map(timing.field_end, fields))))
 
     def encode(place: tuple[Source, int]) -> bytes:
         source, row = place
         if source == "frames":
             return codec.encode_frame(frames[row])
         assert estimator is not None
-        return encode_fields(np.stack([frames[row], frames[row + 1]]), estimator, source)[0]
+        pair = np.stack([frames[row], frames[timing.field_end(row)]])
+        return encode_fields(pair, estimator, source)[0]
 
     places = [(source, row) for source, rows in needed.items() for row in rows]
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         blobs = dict(zip(places, pool.map(encode, places), strict=True))
-    return Clip(num_frames, lambda source, rows: [blobs[source, row] for row in rows])
+    height = len(next(iter(frames.values())))
+    return Clip(timing, height, lambda source, rows: [blobs[source, row] for row in rows])

@@ -13,7 +13,7 @@ from twostream.models.features import Inputs
 from twostream.models.stream import Stream
 from twostream.models.two_stream import TwoStreamModel
 from twostream.sampling.clip import Clip
-from twostream.sampling.snippets import sample, values
+from twostream.sampling.snippets import read_snippets, values
 from twostream.sampling.views import View
 
 _MOST_VIEWS, _TILE = 5, 224
@@ -26,7 +26,7 @@ def explain(model: TwoStreamModel, clip: Clip, views: Sequence[View], label: int
     shown = [
         centred[at] for at in np.unique(np.linspace(0, len(centred) - 1, _MOST_VIEWS).astype(int))
     ]
-    inputs = values(sample(clip, model.config.inputs, shown), next(model.parameters()).device)
+    inputs = values(read_snippets(clip, model.config.inputs, shown), next(model.parameters()).device)
     rows = []
     for name, snippets in inputs.items():
         pictures = [_picture(snippet) for snippet in snippets[0].cpu()]
@@ -41,20 +41,21 @@ def grad_cam(stream: Stream, inputs: Inputs, label: int) -> np.ndarray:
     backbone = stream.backbone
     images = stream.intake(inputs[stream.name]).detach().requires_grad_()
     outputs: list[Tensor] = []
-    with ExitStack() as hooks:
+    with ExitStack() as hooks, stream.autocast(images.device):
         for module in backbone.modules():
             hooks.enter_context(
                 module.register_forward_hook(lambda _, __, out: outputs.append(out))
             )
         features = backbone.features(images)
-    score = stream.head(backbone.pool(features))[:, label].sum()
+        pooled, tokens = backbone.pool(features), backbone.tokens(features)
+    score = stream.head(pooled.float()[None], tokens.float()[None])[..., label].sum()
     # A transformer that reads only its class token gives its last patch tokens no gradient, so
     # take the last layer of that shape whose positions do count.
     for layer in _of_shape([features, *reversed(outputs)], features.shape):
         (gradient,) = torch.autograd.grad(score, layer, retain_graph=True, allow_unused=True)
         if gradient is not None and (grid := backbone.grid(gradient)).any():
             heat = (grid.mean((2, 3), keepdim=True) * backbone.grid(layer)).sum(1).relu().detach()
-            return (heat / heat.max().clamp(min=1e-12)).cpu().numpy()
+            return (heat / heat.max().clamp(min=1e-12)).float().cpu().numpy()
     return np.zeros((len(images), 1, 1), np.float32)
 
 

@@ -4,45 +4,47 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import torch
 from scipy.optimize import minimize
-from scipy.special import log_softmax
 
 from twostream.errors import InputError
 from twostream.inference.score_files import Scores, read_scores
+from twostream.models.fusions.scores import combine_scores
+from twostream.objectives import SINGLE_LABEL, Objective
 from twostream.storage import locate
-
-_FLOOR = 1e-12
 
 
 def read_aligned(files: Sequence[str]) -> list[Scores]:
-    """As log probabilities, joined by video and class, with labels if any file has them."""
+    """Joined by video and class, with labels if any file has them."""
     first, *others = (read_scores(locate(file)) for file in files)
     aligned = [
         first,
         *(s.aligned_with(first, file) for s, file in zip(others, files[1:], strict=True)),
     ]
-    labelled = [scores.labels for scores in aligned if scores.labels is not None]
+    labelled = [scores.targets for scores in aligned if scores.targets is not None]
     for other in labelled[1:]:
-        if (differ := other != labelled[0]).any():
+        if (differ := (other != labelled[0]).any(1)).any():
             raise InputError(f"The files give {first.videos[differ.argmax()]!r} different labels.")
-    labels = labelled[0] if labelled else None
-    return [replace(s, values=_log_probabilities(s.values), labels=labels) for s in aligned]
+    targets = labelled[0] if labelled else None
+    objective = next((s.objective for s in aligned if s.objective.has_thresholds), SINGLE_LABEL)
+    return [
+        replace(s, values=_as_scores(s.values, objective), targets=targets, objective=objective)
+        for s in aligned
+    ]
 
 
 def fuse(sources: Sequence[Scores], weights: Sequence[float], combine: str) -> Scores:
-    """The weighted sum of log probabilities, or the weighted mean of probabilities."""
+    """The weighted sum of logits, or the weighted mean of probabilities."""
     if (
         len(weights) != len(sources)
         or not all(0 <= w < np.inf for w in weights)
         or not any(weights)
     ):
         raise InputError(f"Give {len(sources)} weights, one for each file, none of them negative.")
-    values = np.stack([scores.values for scores in sources])  # [S,N,classes]
-    if combine == "probabilities":
-        mixed = np.log(np.tensordot(weights, np.exp(values), 1).clip(min=_FLOOR))
-    else:
-        mixed = np.tensordot(weights, values, 1)
-    return replace(sources[0], values=log_softmax(mixed, axis=1))
+    logits = torch.from_numpy(np.stack([scores.values for scores in sources], axis=1))
+    objective = sources[0].objective
+    fused = combine_scores(logits, logits.new_tensor(weights), combine, objective)
+    return replace(sources[0], values=objective.normalise(fused).numpy())
 
 
 def fit_weights(held_out: Sequence[Scores], tested: Scores, combine: str) -> list[float]:
@@ -51,19 +53,25 @@ def fit_weights(held_out: Sequence[Scores], tested: Scores, combine: str) -> lis
         raise InputError(
             f"--fit needs other videos than the fused ones, but both have {both[0]!r}."
         )
-    labels = held_out[0].known_labels()
-    doubt = 1 / (len(labels) + 2)  # keeps the weights finite where there are no mistakes
+    objective, targets = held_out[0].objective, torch.from_numpy(held_out[0].known_targets())
+    logits = torch.from_numpy(np.stack([scores.values for scores in held_out], axis=1)).double()
+    smoothing = 1 / (len(targets) + 2)  # It keeps the weights finite where there are no mistakes.
 
-    def loss(weights: np.ndarray) -> float:
-        fused = fuse(held_out, weights.tolist(), combine).values
-        return -(1 - doubt) * fused[np.arange(len(labels)), labels].mean() - doubt * fused.mean()
+    def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = torch.tensor(values, requires_grad=True)
+        fused = combine_scores(logits, weights, combine, objective)
+        loss = objective.log_loss(fused, targets, smoothing).mean()
+        return loss.item(), torch.autograd.grad(loss, weights)[0].numpy()
 
     start = np.full(len(held_out), 1 / len(held_out))
-    return minimize(loss, start, bounds=[(1e-6, 50)] * len(start)).x.tolist()
+    return minimize(loss_and_gradient, start, jac=True, bounds=[(1e-6, 50)] * len(start)).x.tolist()
 
 
-def _log_probabilities(values: np.ndarray) -> np.ndarray:
-    """Rows that sum to 1 are probabilities. Anything else is taken for logits or margins."""
-    if values.min() >= 0 and np.allclose(values.sum(1), 1, atol=0.02):
-        values = np.log(values.clip(min=_FLOOR))
-    return log_softmax(values, axis=1)
+def _as_scores(values: np.ndarray, objective: Objective) -> np.ndarray:
+    """Whatever cannot be probabilities is taken for logits or margins."""
+    given = torch.from_numpy(values)
+    if values.min() >= 0 and values.max() <= 1 and objective.has_thresholds:
+        given = given.logit(1e-12)
+    elif values.min() >= 0 and np.allclose(values.sum(1), 1, atol=0.02):
+        given = given.clamp(min=1e-12).log()
+    return objective.normalise(given).numpy()

@@ -9,7 +9,8 @@ from torch import Tensor
 from twostream.flow.estimator import Estimator
 from twostream.inference.computed_clip import computed_clip
 from twostream.inference.config import Probe
-from twostream.inference.scoring import score_clip
+from twostream.inference.scoring import encode_clip
+from twostream.models.features import Features
 from twostream.models.two_stream import TwoStreamModel
 from twostream.sampling.clip import Clip
 from twostream.sampling.views import View
@@ -20,14 +21,14 @@ _COLOUR_MAPS = (
 )
 
 
-def score_probe(
+def encode_probe(
     probe: Probe,
     model: TwoStreamModel,
     clip: Clip,
     views: Sequence[View],
     estimator: Estimator | None,
     rng: np.random.Generator,
-) -> dict[str, np.ndarray]:
+) -> dict[str, Features]:
     if probe == "shuffled_fields":
 
         def shuffle(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -35,9 +36,9 @@ def score_probe(
                 inputs["flow"] = inputs["flow"][:, :, rng.permutation(inputs["flow"].shape[2])]
             return inputs
 
-        return score_clip(model, clip, views, shuffle)
+        return encode_clip(model, clip, views, shuffle)
 
-    order = np.arange(clip.num_frames)
+    order = np.arange(len(clip.timing.times))
     if probe == "shuffled_frames":  # within stretches as long as a snippet
         stretch = 1 + max(
             snippet.length * snippet.stride for snippet in model.config.inputs.values()
@@ -53,5 +54,5 @@ def score_probe(
             frames = [cv2.applyColorMap(grey, colour_map) for grey in greys]
         return dict(zip(rows, frames, strict=True))
 
-    altered = computed_clip(model.config, views, clip.num_frames, get_frames, estimator)
-    return score_clip(model, altered, views)
+    altered = computed_clip(model.config, views, clip.timing, get_frames, estimator)
+    return encode_clip(model, altered, views)

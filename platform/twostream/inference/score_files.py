@@ -4,15 +4,19 @@ import csv
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from twostream.datasets.catalog import Video
+from twostream.datasets.catalog import Catalog
+from twostream.datasets.sample import Sample
 from twostream.datasets.text import ListFile
 from twostream.errors import InputError
+from twostream.objectives import MULTI_LABEL, SINGLE_LABEL, Objective, targets_of
+from twostream.objectives.metrics import ranks
 from twostream.storage import Location
 
 STREAMS = ("rgb", "flow", "fused")  # what a model gives scores for
@@ -23,31 +27,41 @@ _MOST_CHARACTERS_A_ROW = 130_000
 
 @dataclass(frozen=True)
 class Scores:
-    videos: Sequence[str]
+    videos: Sequence[str]  # the samples' ids
     classes: Sequence[str]
     values: np.ndarray  # [N,classes]: logits, of which log probabilities are one kind
-    labels: np.ndarray | None = None  # [N], places in `classes`
+    targets: np.ndarray | None = None  # bool [N,classes]
     groups: Sequence[str] | None = None
+    objective: Objective = SINGLE_LABEL
 
     @classmethod
-    def of(cls, videos: Sequence[Video], classes: Sequence[str], values: np.ndarray) -> Self:
-        ids, labels, groups, *_ = zip(*videos, strict=True)
-        return cls(ids, classes, values, np.array(labels), groups)
+    def of(cls, samples: Sequence[Sample], catalog: Catalog, values: np.ndarray) -> Self:
+        targets = targets_of([sample.labels for sample in samples], len(catalog.classes))
+        ids, groups = [sample.id for sample in samples], [sample.group for sample in samples]
+        objective = MULTI_LABEL if catalog.multi_label else SINGLE_LABEL
+        return cls(ids, catalog.classes, values, targets, groups, objective)
 
-    def known_labels(self) -> np.ndarray:
-        if self.labels is None:
+    def known_targets(self) -> np.ndarray:
+        if self.targets is None:
             raise InputError("These scores need a `label` column, with each video's true class.")
-        return self.labels
+        return self.targets
 
     def hits(self) -> np.ndarray:
-        """[N]: 1 where the best score is the true class's, else 0."""
-        return (self.values.argmax(1) == self.known_labels()).astype(float)
+        """[N]: 1 where the true classes have the best scores, else 0."""
+        return (ranks(self.values, self.known_targets()) == 0).astype(float)
+
+    def metrics(self, thresholds: Sequence[float] | None = None) -> dict[str, float]:
+        return self.objective.metrics(self.values, self.known_targets(), thresholds)
+
+    def label_names(self) -> list[str]:
+        """Each sample's, joined by semicolons."""
+        return [";".join(compress(self.classes, row)) for row in self.known_targets()]
 
     def aligned_with(self, other: "Scores", name: str) -> Self:
         """The same scores in the other's order of rows and columns."""
         rows = _places(self.videos, other.videos, "video", name)
         columns = _places(self.classes, other.classes, "class", name)
-        labels = None if self.labels is None else np.argsort(columns)[self.labels[rows]]
+        targets = None if self.targets is None else self.targets[np.ix_(rows, columns)]
         groups = self.groups and [self.groups[row] for row in rows]
         values = self.values[np.ix_(rows, columns)]
         return replace(
@@ -55,20 +69,20 @@ class Scores:
             videos=other.videos,
             classes=other.classes,
             values=values,
-            labels=labels,
+            targets=targets,
             groups=groups,
         )
 
 
 def write_scores(file: Location, scores: Scores) -> None:
     columns: dict[str, Sequence | np.ndarray] = {"video": scores.videos}
-    if scores.labels is not None:
-        columns["label"] = [scores.classes[label] for label in scores.labels]
+    if scores.targets is not None:
+        columns["label"] = scores.label_names()
     if scores.groups:
         columns["group"] = scores.groups
     columns |= {SCORE_PREFIX + name: scores.values[:, at] for at, name in enumerate(scores.classes)}
     with file.writing() as path:
-        pq.write_table(pa.table(columns), path)
+        pq.write_table(pa.table(columns, metadata={"objective": scores.objective.name}), path)
 
 
 def read_scores(file: Location) -> Scores:
@@ -96,13 +110,20 @@ def read_scores(file: Location) -> Scores:
             raise InputError(f"{file}, column {classes[place]!r}: {error}.") from None
     if (unusable := ~np.isfinite(values).all(1)).any():
         raise InputError(f"{file} lacks a finite score for {videos[unusable.argmax()]!r}.")
-    labels = None
-    if "label" in texts:
-        number_of = {name: number for number, name in enumerate(classes)}
-        if unknown := [name for name in texts["label"] if name not in number_of]:
-            raise InputError(f"{file} has the label {unknown[0]!r}, but no column for that class.")
-        labels = np.array([number_of[name] for name in texts["label"]])
-    return Scores(videos, classes, values, labels, texts.get("group"))
+    targets = _targets(texts["label"], classes, file) if "label" in texts else None
+    is_multi_label = (table.schema.metadata or {}).get(b"objective") == MULTI_LABEL.name.encode() or (
+        targets is not None and targets.sum(1).max() > 1
+    )
+    objective = MULTI_LABEL if is_multi_label else SINGLE_LABEL
+    return Scores(videos, classes, values, targets, texts.get("group"), objective)
+
+
+def _targets(cells: Sequence[str], classes: Sequence[str], file: Location) -> np.ndarray:
+    number_of = {name: number for number, name in enumerate(classes)}
+    names = [[cell] if cell in number_of else str(cell).split(";") for cell in cells]
+    if unknown := [name for own in names for name in own if name.strip() not in number_of]:
+        raise InputError(f"{file} has the label {unknown[0]!r}, but no column for that class.")
+    return targets_of([[number_of[name.strip()] for name in own] for own in names], len(classes))
 
 
 def _read_parquet(file: Location) -> pa.Table:

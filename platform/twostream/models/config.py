@@ -6,8 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from twostream.config import Config
-from twostream.errors import did_you_mean
-from twostream.models.fusions.specs import FUSIONS, FusionSpec, Temporal, fusion_spec
+from twostream.models.fusions.specs import FusionSpec, Temporal, fusion_spec
 from twostream.models.stream_config import FlowStreamConfig, StreamConfig
 from twostream.objectives import ObjectiveName
 from twostream.plugins import is_import_path
@@ -91,10 +90,8 @@ class ModelConfig(Config):
     @field_validator("fusion")
     @classmethod
     def _check_fusion(cls, name: str | None) -> str | None:
-        if name is None or name in FUSIONS or is_import_path(name):
-            return name
-        hint = did_you_mean(name, FUSIONS).rstrip(".") or f"; use {', '.join(FUSIONS)}"
-        raise ValueError(f"there is no fusion {name!r}{hint}")
+        fusion_spec(name)
+        return name
 
     @model_validator(mode="after")
     def _refuse_impossible_pairings(self) -> Self:

@@ -20,11 +20,12 @@ def save_model(
         name = f"flow-{source.name.removeprefix('flow-')}"
         (folder / name).write_bytes(source.read_bytes())
         card = card.model_copy(update={"flow": card.flow.model_copy(update={"weights": name})})
-    for file in set(frozen.values()):
-        (folder / file.name).copy_from(file)
+    names = {stream: f"frozen-{file.name}" for stream, file in frozen.items()}
+    for name, file in dict(zip(names.values(), frozen.values(), strict=True)).items():
+        (folder / name).copy_from(file)
     write_weights(folder / WEIGHTS_FILE, weights)
-    card = card.model_copy(update={"frozen": {name: file.name for name, file in frozen.items()}})
-    (folder / CARD_FILE).write_json(card)  # It comes last, since it says that the model is whole.
+    # The card comes last, since it says that the model is whole.
+    (folder / CARD_FILE).write_json(card.model_copy(update={"frozen": names}))
 
 
 def read_model_weights(folder: Location) -> Weights:

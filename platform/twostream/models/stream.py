@@ -1,6 +1,7 @@
 """One stream: normalisation, a backbone and a classifier."""
 
 import math
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -24,14 +25,27 @@ class Encoder(nn.Module):
         self.backbone = build_backbone(config, initialise)
         self.intake = Intake(config, self.backbone)
         self.widths = Widths(self.backbone.width, self.backbone.token_width)
+        self._dtype: torch.dtype | None = None
+
+    def infer_in(self, dtype: torch.dtype) -> None:
+        """From now on, run the backbone in this precision. It can then no longer be trained."""
+        if dtype != torch.float32 and not self.intake.flow_network:
+            self._dtype = dtype
+            for module in self.backbone.modules():  # Autocast would convert these on every call.
+                if type(module) in (nn.Linear, nn.Conv2d):
+                    module.to(dtype)
+
+    def autocast(self, device: torch.device) -> AbstractContextManager:
+        return torch.autocast(device.type, self._dtype) if self._dtype else nullcontext()
 
     def embed(self, inputs: Inputs, with_tokens: bool) -> tuple[Tensor, Tensor]:
         """Pooled features [B,K,width], and tokens [B,K,P,token_width] if they are wanted."""
         snippets = inputs[self.name]
-        features = self.backbone.features(self.intake(snippets))
-        pooled = self.backbone.pool(features)
+        with self.autocast(snippets.device):
+            features = self.backbone.features(self.intake(snippets))
+            pooled = self.backbone.pool(features).float()
         if with_tokens:
-            tokens = _at_most(self.config.tokens, self.backbone.tokens(features))
+            tokens = _at_most(self.config.tokens, self.backbone.tokens(features).float())
         else:
             tokens = pooled.new_empty(pooled.shape[0], 0, self.widths.token)
         return pooled.unflatten(0, snippets.shape[:2]), tokens.unflatten(0, snippets.shape[:2])

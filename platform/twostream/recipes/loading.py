@@ -8,10 +8,11 @@ from typing import Any
 import yaml
 
 from twostream.errors import InputError, did_you_mean
+from twostream.models.fusions.specs import fusion_spec
 from twostream.recipes.recipe import Recipe
 from twostream.search.config import Params, Range
 from twostream.storage import Location, locate
-from twostream.tracking.config import redact
+from twostream.redaction import redact
 
 MAX_BYTES, MAX_DEPTH, MAX_VALUES = 2**18, 20, 20_000
 
@@ -24,15 +25,16 @@ def shipped_recipes() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def load_recipe(name: str, arguments: Sequence[str] = ()) -> Recipe:
-    """A shipped recipe or a YAML file, with `key=value` overrides, checked."""
+def load_recipe(name: str, overrides: Params | Sequence[str] = ()) -> Recipe:
+    """A shipped recipe or a YAML file, checked. Overrides are values by key, or `key=value`."""
     file = _find(name)
     if file.size() > MAX_BYTES:
         raise InputError(f"{name} is larger than {MAX_BYTES // 1024} KiB, so it is not a recipe.")
     given = _parse(file.read_bytes(), name)
     if not isinstance(given, dict):
         raise InputError(f"{name} is not a recipe: it should hold keys such as `data:`.")
-    recipe = Recipe.build({"name": Path(file.name).stem} | given, parse_overrides(arguments))
+    overrides = overrides if isinstance(overrides, dict) else parse_overrides(overrides)
+    recipe = Recipe.build({"name": Path(file.name).stem} | given, overrides)
     _check_what_it_will_try(recipe)
     return recipe
 
@@ -73,12 +75,13 @@ def _check_what_it_will_try(recipe: Recipe) -> None:
                 pinned.override({key: value})
     study = recipe.study
     for variant in study.variants.values() or [{}]:
-        fusions = recipe.override(variant).search_space().by_fusion
-        if "svm" in fusions and (study.part, study.measure) == ("validation", "fused"):
-            raise InputError(
-                "svm is fitted on the validation videos, so study.part=validation cannot judge "
-                "it; a sweep can, by cross-validation."
-            )
+        for fusion in (recipe.override(variant) if variant else recipe).search_space().by_fusion:
+            is_unfair = fusion_spec(fusion).learns_on == "validation"
+            if is_unfair and (study.part, study.measure) == ("validation", "fused"):
+                raise InputError(
+                    f"{fusion} is fitted on the validation videos, so study.part=validation "
+                    "cannot judge it; a sweep can, by cross-validation."
+                )
 
 
 def _parse(text: bytes | str, where: str) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from twostream.errors import did_you_mean
-from twostream.tracking.config import redact
+from twostream.redaction import redact
 from twostream.training.config import PHASES, PhaseConfig
 
 
@@ -37,7 +37,7 @@ def describe(error: ValidationError, root: type[BaseModel], overridden: Collecti
             return f"{key} cannot be {value!r}{hint}"
         case "value_error":
             cause = str(problem["ctx"]["error"]).rstrip(".")
-            return f"In {key or 'the recipe'}: {cause}."
+            return f"In {key or 'the recipe'}: {cause}{'' if cause.endswith('?') else '.'}"
         case "model_type":
             return redact(f"{key} is a section with keys of its own, so it cannot be {value!r}.")
         case "int_from_float":

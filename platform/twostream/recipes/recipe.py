@@ -12,6 +12,7 @@ from twostream.errors import InputError
 from twostream.extraction.config import ExtractConfig, StoredFlowConfig
 from twostream.inference.config import EvaluateConfig
 from twostream.models.config import ModelConfig
+from twostream.plugins import is_import_path
 from twostream.recipes.mistakes import describe
 from twostream.search.config import Params, StudyConfig, SweepConfig
 from twostream.search.space import Space, build_space
@@ -65,13 +66,34 @@ class Recipe(Config):
         given = dict(_flatten(self.model_dump(exclude_unset=True)))
         return build_space(self.sweep, self.model, given)
 
+    def is_frozen(self, stream: str) -> bool:
+        """Whether only the stream's head learns, so that its backbone's features can be cached."""
+        phase, config = self.train.phase(stream), self.model.streams[stream]
+        return phase.layers == "head" and not (phase.extra_data or getattr(config, "network", None))
+
+    @property
+    def import_paths(self) -> list[str]:
+        """Every plug-in that it may use."""
+        searched = [*self.search_space().by_fusion, *(self.sweep.space or {}).values()]
+        names = [name for each in searched for name in (each if isinstance(each, tuple) else [each])]
+        names += [*self.model.import_paths, *(self.train.phase(name).loss for name in PHASES)]
+        return sorted({name for name in names if isinstance(name, str) and is_import_path(name)})
+
     @model_validator(mode="after")
-    def _check_across_parts(self) -> Self:
+    def _check_across_sections(self) -> Self:
         model = self.model
         if model.end_to_end and not model.fusion and self.sweep.mode == "cached":
             raise ValueError("model.end_to_end needs a model.fusion, or sweep.mode=end_to_end")
         if self.train.fused.extra_data:
             raise ValueError("extra_data belongs under train.rgb or train.flow")
+        for name in (*model.streams, *["fused"] * model.is_joint):
+            is_convex = name != "fused" and self.is_frozen(name) and model.streams[name].head == "linear"
+            if self.train.phase(name).optimiser == "lbfgs" and not is_convex:
+                raise ValueError(
+                    f"lbfgs fits only a linear head on a frozen backbone; set train.{name}.optimiser=adamw"
+                )
+        if self.flow.step and model.flow_step % self.flow.step:
+            raise ValueError(f"flow.step must divide {model.flow_step}, the flow stream's stride")
         if self.data.generate and (self.data.splits or self.data.videos):
             raise ValueError(
                 "data.generate makes videos of its own; set data.generate=null to use yours"
@@ -99,7 +121,7 @@ def _assign(nested: dict[str, Any], key: str, value: Any) -> None:
 
 def _flatten(nested: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in nested.items():
-        if isinstance(value, dict) and key != "space":
+        if isinstance(value, dict) and key not in ("space", "architecture"):
             yield from _flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value

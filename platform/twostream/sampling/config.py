@@ -1,3 +1,6 @@
+"""The settings of snippets and views."""
+
+from collections.abc import Iterable
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
@@ -12,6 +15,12 @@ Fraction = Annotated[float, Field(gt=0, le=1)]
 class Example(NamedTuple):
     sample: Sample
     dataset: int = 0  # which of the task's datasets it comes from
+
+
+def group_numbers(samples: Iterable[Sample]) -> list[int]:
+    """Each sample's group, numbered in order of appearance, so that renaming changes nothing."""
+    numbers: dict[str, int] = {}
+    return [numbers.setdefault(sample.group, len(numbers)) for sample in samples]
 
 
 class FrameInput(Config):

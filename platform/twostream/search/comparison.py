@@ -7,7 +7,7 @@ import numpy as np
 
 from twostream.errors import InputError
 from twostream.inference.score_files import Scores
-from twostream.training.metrics import paired_interval
+from twostream.objectives.intervals import paired_interval
 
 
 class Repeat(NamedTuple):

@@ -1,12 +1,13 @@
 """What trials found on the validation videos, and which of them wins."""
 
-import math
-import statistics
 from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
+
 from twostream.config import Config
-from twostream.models.config import SCORE_FUSIONS
+from twostream.models.fusions.specs import fusion_spec
+from twostream.objectives.intervals import standard_error
 from twostream.search.config import Params
 from twostream.storage import Location
 
@@ -17,7 +18,8 @@ class Outcome(Config):
     log_loss: float
     top_k: tuple[float, ...]  # for k = 1, 2, ...
     rgb_weight: float | None = None
-    video_losses: tuple[float, ...] = ()
+    sample_losses: tuple[float, ...] = ()
+    sample_hits: tuple[int, ...] = ()
     seconds: float = 0
     stopped_early: bool = False
     curve: tuple[dict[str, float], ...] = ()  # an end-to-end trial's epochs
@@ -61,18 +63,17 @@ def read_outcomes(sweep: Location) -> dict[str, Outcome]:
     return {outcome.name: outcome for outcome in outcomes}
 
 
-def choose(candidates: Sequence[Outcome]) -> Outcome:
+def choose(candidates: Sequence[Outcome], groups: Sequence[str]) -> Outcome:
     """The least log loss, which unlike accuracy does not tie on a small validation set.
 
-    A trained head has many more ways to be lucky there than a weighting of scores, so it must beat
-    the best of those by more than the standard error of their difference.
+    A trained fusion has many more ways to be lucky there than a weighting of scores, so it must
+    beat the best of those by more than the standard error of their difference.
     """
     finished = [each for each in candidates if not each.stopped_early] or candidates
     best = min(finished, key=lambda each: each.log_loss)
-    simple = [each for each in finished if each.fusion in SCORE_FUSIONS and each.video_losses]
-    if not simple or len(best.video_losses) < 2:
+    simple = [o for o in finished if o.sample_losses and fusion_spec(o.fusion).learns_on != "train"]
+    if not simple:
         return best
     rival = min(simple, key=lambda each: each.log_loss)
-    gains = [a - b for a, b in zip(rival.video_losses, best.video_losses, strict=True)]
-    error = statistics.stdev(gains) / math.sqrt(len(gains))
-    return best if statistics.fmean(gains) > error else rival
+    gains = np.subtract(rival.sample_losses, best.sample_losses)
+    return best if gains.mean() > standard_error(gains, groups) else rival

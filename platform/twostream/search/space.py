@@ -4,13 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from twostream.errors import InputError
-from twostream.models.config import FEATURE_FUSIONS, MAP_FUSIONS, ModelConfig
+from twostream.models.config import ModelConfig
+from twostream.models.fusions.specs import DEFAULT_FUSIONS, FUSIONS, fusion_spec, search_keys
 from twostream.search.config import Dimension, Range, SweepConfig
-from twostream.training.config import HeadConfig
 
-_DEFAULT_FUSIONS = ("late", *FEATURE_FUSIONS)
-_LATE_KEYS = ("model.rgb_weight", "model.combine")
-_HEAD_KEYS = ("model.width", "model.dropout", *(f"sweep.head.{k}" for k in HeadConfig.model_fields))
 _DEFAULT_SPACES: dict[str, dict[str, Dimension]] = {
     "cached": {
         "model.rgb_weight": Range(low=0, high=1),
@@ -45,22 +42,24 @@ def build_space(sweep: SweepConfig, model: ModelConfig, given_keys: Collection[s
         space = {k: v for k, v in _DEFAULT_SPACES[kind].items() if k not in given_keys}
     else:
         space = dict(sweep.space)
-    listed = space.pop("model.fusion", _DEFAULT_FUSIONS)
+    listed = space.pop("model.fusion", DEFAULT_FUSIONS)
     if isinstance(listed, Range):
         raise InputError("In sweep.space, model.fusion must be a list of names.")
     fusions = [model.fusion] if model.fusion or not model.flow else [str(name) for name in listed]
     if sweep.mode == "end_to_end":
         return Space(dict.fromkeys(fusions, space), sweep.trials)
 
-    uncached = [key for key in space if key not in (*_LATE_KEYS, *_HEAD_KEYS)]
-    uncached += [fusion for fusion in fusions if fusion in MAP_FUSIONS and not model.fusion]
+    keys = {fusion: search_keys(fusion) for fusion in fusions}
+    cached = {key for own in (*keys.values(), *map(search_keys, FUSIONS)) for key in own}
+    uncached = [key for key in space if key not in cached]
+    if not model.fusion:
+        uncached += [str(f) for f in fusions if fusion_spec(f).end_to_end == "always"]
     if uncached:
         raise InputError(
             f"Searching {uncached[0]} means training the streams, so set sweep.mode=end_to_end."
         )
     by_fusion = {}
     for fusion in fusions:
-        keys = _HEAD_KEYS if fusion in FEATURE_FUSIONS else _LATE_KEYS
-        searches = fusion in _DEFAULT_FUSIONS or (fusion == "mean" and sweep.space is not None)
-        by_fusion[fusion] = {key: space[key] for key in space if key in keys and searches}
+        searches = fusion_spec(fusion).is_searched_by_default or sweep.space is not None
+        by_fusion[fusion] = {key: space[key] for key in space if key in keys[fusion] and searches}
     return Space(by_fusion, sweep.trials)

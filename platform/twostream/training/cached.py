@@ -1,16 +1,19 @@
 """Features that the pass over videos has cached, and training on them in seconds."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from twostream.datasets.sample import Sample
 from twostream.models.features import Features
-from twostream.objectives import Loss
+from twostream.objectives import Loss, targets_of
+from twostream.sampling.config import group_numbers
 from twostream.training import optimise
 from twostream.training.config import HeadConfig
 
@@ -29,9 +32,15 @@ class CachedFeatures:
     rows: Tensor  # those that are meant, since choosing some must not copy their tokens
 
     @classmethod
-    def of(cls, streams: Mapping[str, Features], targets: np.ndarray, groups: Sequence[str]) -> Self:
-        numbers = torch.from_numpy(np.unique(groups, return_inverse=True)[1])
-        return cls(streams, torch.from_numpy(targets), numbers, torch.arange(len(targets)))
+    def of(cls, streams: Mapping[str, Features], samples: Sequence[Sample], classes: int) -> Self:
+        targets = torch.from_numpy(targets_of([sample.labels for sample in samples], classes))
+        groups = torch.tensor(group_numbers(samples))
+        return cls(streams, targets, groups, torch.arange(len(samples)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As numpy arrays, which Ray shares among a node's workers without copying them."""
+        arrays = {name: [each.numpy() for each in own] for name, own in self.streams.items()}
+        return _from_arrays, (arrays, self.targets, self.groups, self.rows)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -63,6 +72,12 @@ class CachedFeatures:
     def in_order(self, with_tokens: bool) -> Iterator[dict[str, Features]]:
         """All views of a few samples at a time."""
         return (self.pick((rows,), with_tokens) for rows in self.rows.split(_SAMPLES_AT_ONCE))
+
+
+def _from_arrays(arrays: Mapping[str, list[np.ndarray]], *rest: Tensor) -> CachedFeatures:
+    with warnings.catch_warnings(action="ignore"):  # They are read-only, and are only read.
+        streams = {name: Features(*map(torch.from_numpy, own)) for name, own in arrays.items()}
+    return CachedFeatures(streams, *rest)
 
 
 def out_of_fold(predict: Callable[[Tensor, Tensor], Tensor], folds: Tensor) -> Tensor:

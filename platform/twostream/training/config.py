@@ -62,7 +62,7 @@ class TrainConfig(Config):
     validation: ValidationConfig = ValidationConfig()
     refit: bool = False  # train the final model again, on training plus validation
     precision: Precision = "auto"
-    token_gb: float = Field(8, gt=0)  # the most that cached tokens may take
+    token_gb: float = Field(4, gt=0)  # the most that cached tokens may take
     sync_batch_norm: bool = False
     micro_batch: PositiveInt | None = None  # unset, as many samples as fit the device's memory
     workers: PositiveInt | tuple[PositiveInt, PositiveInt] | None = None  # or [fewest, most]

@@ -8,6 +8,7 @@ from functools import partial
 import torch
 
 from twostream.errors import JobError
+from twostream.models.heads import CLASS_ROWS
 from twostream.models.tensor_files import write_weights
 from twostream.sampling.batches import BatchReader, Draw, Schedule
 from twostream.sampling.views import fixed_views
@@ -62,7 +63,10 @@ def train(task: Task, device: torch.device, cpus: int = 1, workers_on_node: int 
             saved_at = time.monotonic()
 
     if rank == 0:
-        write_weights(task.weights, progress.best_weights)
+        classes = task.datasets[0].classes  # Other datasets' classifiers are left behind.
+        own_rows = {f"head.{name}": slice(classes) for name in CLASS_ROWS}
+        best = progress.best_weights
+        write_weights(task.weights, {name: best[name][own_rows.get(name, ...)] for name in best})
         task.checkpoint.delete()
 
 

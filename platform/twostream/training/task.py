@@ -37,6 +37,7 @@ class Task:
     datasets: Sequence[Dataset]  # The first is the recipe's own.
     train: Sequence[Example]
     validation: Sequence[Example]
+    is_frozen: bool = False  # Only the head learns, from cached features.
 
     @property
     def phase(self) -> PhaseConfig:
@@ -55,6 +56,11 @@ class Task:
     def weights(self) -> Location:
         """The best epoch's. It is written last, so the task is done once it is there."""
         return self.folder / WEIGHTS_FILE
+
+    @property
+    def finished_weights(self) -> WeightFiles:
+        """All of a stream's tensors, since a frozen one saves only its head."""
+        return [*self.initial_weights, (f"{self.name}.", self.weights)]
 
     @property
     def history_file(self) -> Location:

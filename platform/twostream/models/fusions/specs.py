@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from twostream.errors import InputError, did_you_mean
 from twostream.plugins import is_import_path, load_plugin
 
 Temporal = Literal["average", "pool3d", "conv3d"]
@@ -59,6 +60,9 @@ def fusion_spec(name: str | None) -> FusionSpec:
     """It imports no plug-in. With no name, the streams are averaged."""
     if name and is_import_path(name):
         return replace(OF_FEATURES, path=name)
+    if name and name not in FUSIONS:
+        hint = did_you_mean(name, FUSIONS).rstrip(".") or f"; use {', '.join(FUSIONS)}."
+        raise InputError(f"There is no fusion {name!r}{hint}")
     return FUSIONS[name or "mean"]
 
 
