@@ -4,26 +4,39 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from twostream.api import doctor, evaluate, extract, run, study, sweep, train
     from twostream.errors import InputError
     from twostream.exchange.dataset import StoreDataset
     from twostream.flow.estimator import compute_flow
     from twostream.loading import load_model
+    from twostream.models.backbones.base import Backbone
+    from twostream.models.fusions.features import FeatureFusion
     from twostream.store.reader import open_store
 
-__all__ = ["InputError", "StoreDataset", "compute_flow", "load_model", "open_store"]
-__version__ = "0.1.0"
+__all__ = [
+    *("Backbone", "FeatureFusion", "InputError", "StoreDataset", "compute_flow", "doctor"),
+    *("evaluate", "extract", "load_model", "open_store", "run", "study", "sweep", "train"),
+]
+__version__ = "0.2.0"
 
-# Imported on first use, so that `twostream --help` does not wait for numba and torch.
+# Each is imported on first use, so that `twostream --help` does not wait for numba and torch.
 _HOMES = {
-    "InputError": "twostream.errors",
-    "StoreDataset": "twostream.exchange.dataset",
-    "compute_flow": "twostream.flow.estimator",
-    "load_model": "twostream.loading",
-    "open_store": "twostream.store.reader",
+    **dict.fromkeys(("doctor", "evaluate", "extract", "run", "study", "sweep", "train"), "api"),
+    "Backbone": "models.backbones.base",
+    "FeatureFusion": "models.fusions.features",
+    "InputError": "errors",
+    "StoreDataset": "exchange.dataset",
+    "compute_flow": "flow.estimator",
+    "load_model": "loading",
+    "open_store": "store.reader",
 }
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'twostream' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"twostream.{_HOMES[name]}"), name)

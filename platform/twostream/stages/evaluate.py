@@ -1,130 +1,121 @@
 """Score the test videos, each exactly once, after every choice has been made."""
 
-import hashlib
 import logging
-from typing import Any
+from dataclasses import replace
+from typing import Literal
 
 from twostream.config import fingerprint
-from twostream.datasets.catalog import Catalog
+from twostream.datasets.sample import Subset
 from twostream.errors import InputError
+from twostream.inference.evaluation import ByStream, Evaluation
 from twostream.inference.score_files import STREAMS, write_scores
-from twostream.models.card import WEIGHTS_FILE, ModelCard, read_card
-from twostream.stages import scoring
-from twostream.stages.extract import Extracted, extract
-from twostream.stages.job import Job
-from twostream.stages.sweep import Swept, sweep
-from twostream.storage import Location
-from twostream.tracking.registry import locate_model
-from twostream.training import metrics
+from twostream.job.job import Job, StepKind
+from twostream.models.card import read_card
+from twostream.stages.extract import extract
+from twostream.stages.saving import final_model, unfitted
+from twostream.stages.sweep import sweep
+from twostream.stages.sweep.result import Swept
+from twostream.stages.train import train
+from twostream.stages.train.plan import weights_digest
+from twostream.stages.train.tasks import Model
+from twostream.storage import Location, locate
 
 log = logging.getLogger(__name__)
 
+EVALUATION = StepKind("evaluate", "evaluations", "result.json", version=2)
 
-def evaluate(job: Job) -> dict[str, Any]:
-    config, swept = job.recipe.evaluate, None
-    if not job.corpus.catalog.test:
-        raise InputError("There are no test videos; raise data.test_fraction, or list some.")
-    if leaked := _leaked_groups(job.corpus.catalog):
+
+def evaluate(
+    job: Job, subset: Literal["test", "validation"] = "test", searches: bool = True
+) -> Evaluation:
+    """On validation, for a study, no test video is read. Unless it `searches`, streams are averaged."""
+    config, catalog = job.recipe.evaluate, job.dataset.catalog
+    if not catalog.subsets[subset]:
+        raise InputError(f"There are no {subset} videos; raise data.{subset}_fraction, or list some.")
+    if subset == "test" and (leaked := catalog.leaked_groups()):
         log.warning(
-            "The lists put %d groups, such as %r, in both training and test, which flatters "
-            "the accuracy; `twostream check` names them.",
-            len(leaked),
-            min(leaked),
+            "The lists put %d groups, such as %r, or copies of their files in both training and "
+            "test, which flatters the accuracy; `twostream check` names them.",
+            *(len(leaked), min(leaked)),
         )
+    swept = None
     if config.model:
-        model = locate_model(config.model, job.recipe.tracking)
-        _check_saved_model(job, read_card(model))
-        source, data = job, extract(job)
-        weights = hashlib.sha256((model / WEIGHTS_FILE).read_bytes()).hexdigest()
+        model = _saved_model(job, locate(config.model))
+    elif searches:
+        model = (swept := sweep(job)).model
     else:
-        swept = sweep(job)
-        source, data, model, weights = swept.job, swept.trained.data, swept.model, None
-    if not data.usable.test:
-        raise InputError("None of the test videos is usable.")
+        model = final_model(job, train(job), unfitted(job))
+    if not model.data.usable.subsets[subset]:
+        raise InputError(f"None of the {subset} videos is usable.")
 
-    videos = data.corpus.fingerprint(data.usable.test)
-    key = fingerprint(
-        scoring.VERSION,
-        str(model),
-        weights,
-        swept and swept.key,
-        videos,
-        sorted(data.failed),
-        config,
-    )
-    folder = job.output / "evaluations" / key
-    with job.run.child("evaluate", "evaluate", key, config.model_dump(mode="json")) as run:
-        if not (folder / "result.json").is_file():
-            job.connect()
-            run.open()
-            _measure(source, data, model, swept, folder)
-        result = (folder / "result.json").read_json()
-        if not run.is_logged:
-            for target in (run, job.run):
-                target.log_metrics(_flat_metrics(result))
-                target.log_folder(folder / "report")
-    return result | {"run_id": job.run.id}
+    depends_on = {
+        "model": model.identity,
+        "sweep": swept and swept.search and swept.search.folder.name,
+        "samples": fingerprint(subset, model.data.usable.subsets),
+        "left_out": (sorted(model.data.failed), catalog.notes),
+        "views": config.views.changed(),
+        "probes": config.probes,
+        "title": (job.recipe.name, job.recipe.data.split),
+    }
+    with job.step(EVALUATION, depends_on, params=config.model_dump(mode="json")) as step:
+        file, report = step.folder / EVALUATION.last_file, step.folder / "report"
+        if not step.is_done:
+            file.write_json(_measure(swept.job if swept else job, model, swept, subset, step.folder))
+        places = {"model": str(model.folder), "scores": str(step.folder / "scores")}
+        result = Evaluation(**file.read_json() | places | {"report": str(report / "report.html")})
+        if not step.run.is_logged:
+            for run in (step.run, job.run):
+                run.log_metrics(result.for_tracking())
+                run.log_folder(report)
+    return result
 
 
-def _leaked_groups(catalog: Catalog) -> set[str]:
-    seen = {video.group for video in (*catalog.train, *catalog.validation)}
-    return seen & {video.group for video in catalog.test}
-
-
-def _check_saved_model(job: Job, card: ModelCard) -> None:
-    catalog = job.corpus.catalog
+def _saved_model(job: Job, folder: Location) -> Model:
+    card, catalog = read_card(folder), job.dataset.catalog
     if card.classes != catalog.classes:
         odd = sorted(set(card.classes) ^ set(catalog.classes))
         how = f"{odd[0]!r} is in only one of them" if odd else "they are in another order"
         raise InputError(f"The saved model's classes are not this dataset's: {how}.")
+    if card.model.objective != job.objective.name:
+        raise InputError(f"The saved model is {card.model.objective}, but these labels are not.")
     own = job.recipe.flow.identity()
     if card.flow_identity and card.flow_identity != own:
-        raise InputError(
-            f"The saved model was trained on the flow {card.flow_identity}, not {own}."
-        )
-    card.refuse_trained_groups({video.group for video in catalog.test})
+        raise InputError(f"The saved model was trained on the flow {card.flow_identity}, not {own}.")
+    card.refuse_seen(catalog.test, catalog.classes)
+    settings = card.changed(without=("trained_groups", "trained_contents"))
+    identity = fingerprint(weights_digest(folder), settings, job.code_of(*card.model.import_paths))
+    return Model(folder, identity, replace(extract(job), fps=card.fps))
 
 
-def _measure(
-    job: Job, data: Extracted, model: Location, swept: Swept | None, folder: Location
-) -> None:
+def _measure(job: Job, model: Model, swept: Swept | None, subset: Subset, folder: Location) -> Evaluation:
     from twostream.stages.reports import evaluation_report
+    from twostream.stages.scoring import score_samples
 
-    config, usable = job.recipe.evaluate, data.usable
-    log.info("evaluate: %d test videos, %s views each", len(usable.test), config.views)
-    scores = scoring.score_videos(job, model, usable.test, config, folder / "parts")
+    config, data, card = job.recipe.evaluate, model.data, read_card(model.folder)
+    samples = data.usable.subsets[subset]
+    log.info("evaluate: %d %s samples, %s views each", len(samples), subset, config.views)
+    scores = score_samples(job, model, samples)
     for name, each in scores.items():
         write_scores(folder / f"scores/{name}.parquet", each)
-    figures = {name: metrics.accuracies(s.values, s.known_labels()) for name, s in scores.items()}
+    figures = {name: each.metrics(card.thresholds.get(name)) for name, each in scores.items()}
 
-    def by_stream(measure: str, prefix: str = "") -> dict[str, float | None]:
+    def by_stream(measure: str, prefix: str = "") -> ByStream:
         return {name: figures.get(prefix + name, {}).get(measure) for name in STREAMS}
 
-    result = {
-        "model": str(model),
-        "report": str(folder / "report/report.html"),
-        "scores": str(folder / "scores"),
-        "videos": len(usable.test),
-        "unusable_test_videos": len(data.corpus.catalog.test)
-        - len(usable.test)
-        + usable.missing_from_test,
-        "groups_also_trained_on": len(_leaked_groups(usable)),
-        "failed": data.summary()["failed"],
-        "split": job.recipe.data.split,
-        "views": str(config.views),
-        "fusion": read_card(model).model.fusion,
-        **{measure: by_stream(measure) for measure in ("top1", "top5", "mean_class")},
-        "probes": {probe: by_stream("top1", f"{probe}-") for probe in config.probes},
-    }
-    evaluation_report(job, folder / "report", result, scores, swept)
-    (folder / "result.json").write_json(result)
-
-
-def _flat_metrics(result: dict[str, Any]) -> dict[str, float]:
-    tables = {measure: result[measure] for measure in ("top1", "top5", "mean_class")}
-    return {"test/videos": result["videos"]} | {
-        f"test/{stream}/{measure}": value
-        for measure, table in (tables | result["probes"]).items()
-        for stream, value in table.items()
-        if value is not None
-    }
+    listed = len(data.dataset.catalog.test) + data.usable.missing_from_test
+    result = Evaluation(
+        subset=subset,
+        videos=len(samples),
+        unusable_test_videos=listed - len(data.usable.test),
+        groups_also_trained_on=len(data.usable.leaked_groups()),
+        failed=data.failures,
+        notes=data.usable.notes,
+        split=job.recipe.data.split,
+        views=str(config.views),
+        fusion=card.model.fusion,
+        flow_verdict=swept.search.flow_verdict() if swept and swept.search else None,
+        metrics={measure: by_stream(measure) for measure in figures["rgb"]},
+        probes={probe: by_stream("top1", f"{probe}-") for probe in config.probes},
+    )
+    evaluation_report(job, folder / "report", result, model, scores, swept)
+    return result

@@ -2,104 +2,155 @@
 
 import logging
 import time
+from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
-from twostream.datasets.catalog import Catalog, Video
+from twostream.config import fingerprint
+from twostream.datasets.catalog import Catalog, refuse_too_many_bad
+from twostream.datasets.sample import Sample
 from twostream.errors import InputError, JobError
-from twostream.extraction.plan import failures_in_job, plan
-from twostream.stages.corpus import Corpus
-from twostream.stages.job import Job
+from twostream.extraction.plan import Piece, failures_in_job, plan
+from twostream.job.dataset import Dataset
+from twostream.job.job import Job
+from twostream.sampling.clip import ClipSource
 from twostream.store.reader import Store
-from twostream.store.upkeep import prepare_store
+from twostream.store.upkeep import prepare_store, record_names
+from twostream.tracking.runs import Run
 
 log = logging.getLogger(__name__)
 
-_FRUITLESS_PASSES = 5  # a pass can lose all of its work to dying workers, but not again and again
+_FRUITLESS_ROUNDS = 5  # A round can lose all of its work to dying workers, but not again and again.
 
 
 @dataclass(frozen=True)
 class Extracted:
-    corpus: Corpus
-    usable: Catalog  # the corpus's, without the videos that failed
-    failed: dict[str, str]
+    dataset: Dataset
+    usable: Catalog  # the dataset's, without the samples that failed
+    failed: dict[str, str]  # the reason, by the id of a video or a span
     computed: int
+    fps: float | None  # the rate at which a model takes these videos
+
+    @property
+    def clips(self) -> ClipSource:
+        return ClipSource(self.dataset.store, self.dataset.flow_layers, self.fps)
+
+    @property
+    def failures(self) -> list[dict[str, str]]:
+        return [{"video": video, "reason": why} for video, why in self.failed.items()]
+
+    def without_validation(self) -> Self:
+        """The same, with the validation samples among the training ones."""
+        train = tuple(sorted(self.usable.train + self.usable.validation, key=lambda s: s.id))
+        return replace(self, usable=replace(self.usable, train=train, validation=()))
 
     def summary(self) -> dict[str, Any]:
-        videos = sum(map(len, self.usable.parts.values()))
-        return {
-            "videos": videos,
-            "computed": self.computed,
-            "reused": videos - self.computed,
-            "failed": [{"video": video, "reason": why} for video, why in self.failed.items()],
-            "store": str(self.corpus.store),
-        }
+        videos = len({sample.video for sample in self.usable.samples})
+        counts = {"videos": videos, "computed": self.computed, "reused": videos - self.computed}
+        return counts | {"failed": self.failures, "store": str(self.dataset.store)}
 
 
-def extract(job: Job, corpus: Corpus | None = None) -> Extracted:
-    corpus = corpus or job.corpus
-    catalog = corpus.catalog
+def extract(job: Job, dataset: Dataset | None = None) -> Extracted:
+    dataset = dataset or job.dataset
+    catalog, config = dataset.catalog, dataset.config
+    for note in catalog.notes:
+        log.warning("%s", note)
     failed = dict.fromkeys(catalog.missing, "It is listed, but the file is not there.")
-    _refuse_too_many(failed, corpus)
-    has_videos = catalog.root != corpus.store
+    failed |= catalog.unreadable
+    refuse_too_many_bad(catalog, failed, config)
+    has_videos = catalog.root != dataset.store
 
-    with job.run.child("extract", "extract", str(corpus.store), job.recipe.flow.identity()) as run:
-        store = prepare_store(corpus.store, corpus.config.frames, job.layers, has_videos)
-        pieces = plan(store, catalog.videos, job.layers)
-        wanted = {piece.video for piece in pieces}
+    # The store says what is done, so this is no `job.step`.
+    key = fingerprint(config.frames.changed(), [layer.name for layer in dataset.layers], len(catalog.files))
+    with job.run.child("extract", "extract", key, job.recipe.flow.identity()) as run:
+        store = prepare_store(dataset.store, config.frames, dataset.layers, has_videos)
+        if has_videos:
+            store = record_names(store, catalog.root, catalog.files, catalog.present)
+        pieces = plan(store, catalog.files, dataset.layers)
+        wanted, given_up = {piece.source for piece in pieces}, dict[str, str]()
+        if pieces and not has_videos:
+            raise InputError(
+                f"The store lacks {pieces[0].layers[0].name} for {pieces[0].video!r}, "
+                "and only the video can give it."
+            )
         if pieces:
-            job.connect()
-            from twostream.stages.extract_workers import Extractor
-
-            run.open()
-            began, extractor = time.monotonic(), Extractor(job.recipe, corpus, len(wanted))
-            fruitless = 0
-            # The store is the only record of what is done, so plan again until nothing is left.
-            while pieces:
-                extractor.compute(pieces)
-                store = Store(corpus.store)
-                left, earlier = plan(store, catalog.videos, job.layers), pieces
-                unfinished = {piece.video for piece in left}
-                failed |= failures_in_job(store, unfinished, job.layers, extractor.planned_ns)
-                pieces = [piece for piece in left if piece.video not in failed]
-                if pieces == earlier and (fruitless := fruitless + 1) > _FRUITLESS_PASSES:
-                    raise JobError(
-                        f"The workers' shards are not at {corpus.store}; on a cluster, "
-                        "`store` must be on s3:// or a shared disk."
-                    )
-            seconds = time.monotonic() - began
-            for layer in job.layers:
-                store.index(layer).update_summary()
-            run.log_metrics({"frames_per_second": extractor.frames_done / seconds})
-
-        set_aside = store.failures
-        failed |= {
-            video.id: set_aside[video.id] for video in catalog.videos if video.id in set_aside
-        }
-        result = Extracted(corpus, _without(catalog, failed), failed, len(wanted - failed.keys()))
+            store, given_up = _compute(job, dataset, pieces, run)
+        for file in catalog.files:
+            if reason := given_up.get(file.content) or store.failure(file.content):
+                failed[file.id] = reason
+        failed |= _spans_past_the_end(store, catalog, failed)
+        usable = _without(catalog, failed)
+        computed = {f.id for f in catalog.files if f.content in wanted}
+        for video in sorted(computed & failed.keys())[:20]:
+            log.warning("Set aside %s: %s", video, failed[video])
+        refuse_too_many_bad(catalog, failed, config)
+        fps = config.fps or _usual_rate(store, usable)
+        result = Extracted(dataset, usable, failed, len(computed - failed.keys()), fps)
         counts = result.summary()
         run.log_metrics({"videos": counts["videos"], "failed_videos": len(failed)})
-        for video in sorted(wanted & failed.keys())[:20]:
-            log.warning("Set aside %s: %s", video, failed[video])
-        _refuse_too_many(failed, corpus)
     log.info("extract: %(computed)d videos computed, %(reused)d reused", counts)
     return result
 
 
+def _compute(
+    job: Job, dataset: Dataset, pieces: list[Piece], run: Run
+) -> tuple[Store, dict[str, str]]:
+    """Returns the filled store, and by content why this job gave up on some videos."""
+    log.info("extract: %d videos to compute", len({piece.source for piece in pieces}))
+    job.expect_work()
+    from twostream.cluster.extraction import Extractor
+    from twostream.extraction.worker import Extraction
+
+    job.connect()
+    run.open()
+    recipe, files, layers = job.recipe, dataset.catalog.files, dataset.layers
+    began_ns = time.time_ns()
+    extraction = Extraction(
+        dataset.catalog.root, dataset.store, dataset.config.frames, recipe.extract.stall_seconds, began_ns
+    )
+    flow = recipe.flow if dataset.flow_layers else None
+    extractor = Extractor(extraction, flow, recipe.extract.cpus_per_gpu)
+    given_up: dict[str, str] = {}
+    fruitless = 0
+    while pieces:  # The store is the only record of what is done, so plan until nothing is left.
+        extractor.compute(pieces)
+        store = Store(dataset.store)
+        left, earlier = plan(store, files, layers), pieces
+        given_up |= failures_in_job(store, {piece.source for piece in left}, layers, began_ns)
+        pieces = [piece for piece in left if piece.source not in given_up]
+        if pieces == earlier and (fruitless := fruitless + 1) > _FRUITLESS_ROUNDS:
+            raise JobError(
+                f"The workers' shards are not at {dataset.store}; on a cluster, "
+                "`store` must be on s3:// or a shared disk."
+            )
+    run.log_metrics({"frames_per_second": extractor.frames_done * 1e9 / (time.time_ns() - began_ns)})
+    for layer in layers:
+        store.index(layer).update_summary()
+    return store, given_up
+
+
+def _spans_past_the_end(store: Store, catalog: Catalog, failed: dict[str, str]) -> dict[str, str]:
+    spans = [s for s in catalog.samples if s.start and s.video not in failed]
+    reasons = {}
+    for span, seconds in zip(spans, store.seconds_of([s.content for s in spans]), strict=True):
+        # The index only estimates the length of a video whose rate varies.
+        if span.start > seconds / 2:
+            times = store.video(span.content).times
+            if times is not None and span.start > times[-1] + 1e-3:
+                reasons[span.id] = f"It starts after the video's last frame, at {times[-1]:.2f} s."
+    return reasons
+
+
 def _without(catalog: Catalog, failed: dict[str, str]) -> Catalog:
-    def kept(videos: tuple[Video, ...]) -> tuple[Video, ...]:
-        return tuple(video for video in videos if video.id not in failed)
+    def kept(samples: tuple[Sample, ...]) -> tuple[Sample, ...]:
+        return tuple(s for s in samples if s.video not in failed and s.id not in failed)
 
-    train, validation, test = map(kept, catalog.parts.values())
-    return replace(catalog, train=train, validation=validation, test=test)
+    train, validation, test = map(kept, catalog.subsets.values())
+    return replace(catalog, train=train, validation=validation, test=test) if failed else catalog
 
 
-def _refuse_too_many(failed: dict[str, str], corpus: Corpus) -> None:
-    catalog, limit = corpus.catalog, corpus.config.max_bad_fraction
-    listed = len(catalog.missing) + sum(map(len, catalog.parts.values()))
-    if len(failed) > limit * listed:
-        video, reason = next(iter(failed.items()))
-        raise InputError(
-            f"{len(failed)} of {listed} videos are unusable, which is more than "
-            f"data.max_bad_fraction={limit} allows; the first is {video!r}: {reason}"
-        )
+def _usual_rate(store: Store, catalog: Catalog) -> float | None:
+    """The commonest rate of the videos, with 29.97 taken for 30. Imported frames have none."""
+    rates = store.fps_of({sample.content for sample in catalog.samples})
+    counts = Counter(float(round(rate)) if rate > 2 else round(rate, 3) for rate in rates if rate)
+    return min(counts, key=lambda rate: (-counts[rate], rate), default=None)

@@ -1,85 +1,123 @@
-"""Caching the streams' features, once for all the trials of a sweep."""
+"""The streams' features, from the pass over videos. A frozen backbone sees each sample once."""
 
-import logging
 import zlib
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from twostream.config import fingerprint
+import numpy as np
+import torch
+
+from twostream.datasets.sample import Sample
+from twostream.inference.scoring import input_chunks
+from twostream.job.job import Job
+from twostream.models.card import Precision
+from twostream.models.features import Features
+from twostream.models.heads import build_head
+from twostream.models.stream import Encoder
+from twostream.models.stream_config import StreamConfig
+from twostream.models.tensor_files import merge_weights, read_weights, under, write_weights
+from twostream.sampling.clip import Clip
 from twostream.sampling.config import AugmentConfig, ViewsConfig
-from twostream.stages.job import Job
-from twostream.stages.parts import Part, complete, plan_parts
-from twostream.stages.train import Trained
-from twostream.storage import Location
-from twostream.training.config import Precision
-
-if TYPE_CHECKING:
-    import torch
-
-log = logging.getLogger(__name__)
-
-_VERSION = 1  # raise it when the same streams would give other features
+from twostream.sampling.views import fixed_views, random_views
+from twostream.stages.train.plan import feature_views
+from twostream.stages.train.tasks import Trained, pixels_identity
+from twostream.stages.video_pass import Outputs, pass_over_videos
+from twostream.training import hardware
+from twostream.training.cached import CachedFeatures
+from twostream.training.fit_head import HeadFitter
+from twostream.training.task import Task, WeightFiles
 
 
-class Caching(NamedTuple):
-    views: ViewsConfig
-    augment: AugmentConfig | None  # training videos are seen as in training
-    tokens: bool
+@dataclass(frozen=True)
+class _Encode:
+    name: str
+    config: StreamConfig
+    weights: WeightFiles
     precision: Precision
+    views: ViewsConfig
+    with_tokens: bool
+    augment: AugmentConfig | None  # If set, the views are random ones, as in training.
     seed: int
 
+    def load(self, device: torch.device) -> Callable[[Sample, Clip], Outputs]:
+        encoder = Encoder(self.name, self.config, initialise=False)
+        weights = under(f"{self.name}.", merge_weights(self.weights))
+        encoder.load_state_dict({name: weights[name] for name in encoder.state_dict()})
+        hardware.to_device(encoder.eval(), device)
+        encoder.infer_in(hardware.compute_dtype(self.precision, device))
 
-class CacheFiles(NamedTuple):
-    train: list[Location]
-    validation: list[Location]
+        def encode(sample: Sample, clip: Clip) -> Outputs:
+            views = fixed_views(self.views)
+            if self.augment:
+                rng = np.random.default_rng([self.seed, zlib.crc32(sample.key.encode())])
+                views = [random_views(rng, self.augment, segments=1)[0] for _ in views]
+            chunks = input_chunks({self.name: self.config.input}, clip, views, device)
+            embedded = [encoder.embed(inputs, self.with_tokens) for inputs in chunks]
+            pooled, tokens = (torch.cat(each, 1)[0].cpu() for each in zip(*embedded, strict=True))
+            outputs = {"pooled": pooled.numpy()}  # [K,width]
+            if self.with_tokens:
+                outputs["tokens"] = tokens.clamp(-6e4, 6e4).half().numpy()  # [K,P,token_width]
+            return outputs
 
-
-def cached_views(job: Job) -> ViewsConfig:
-    return ViewsConfig(positions=job.recipe.sweep.views, scale=job.recipe.evaluate.scale)
-
-
-def cache_features(job: Job, trained: Trained, *, heads: bool, tokens: bool) -> CacheFiles:
-    """Training videos are cached only if `heads` will be trained on them."""
-    recipe, usable = job.recipe, trained.data.usable
-    fixed = Caching(cached_views(job), None, tokens, recipe.train.precision, recipe.seed)
-    random = fixed._replace(augment=recipe.train.augment)
-    train, validation = (
-        plan_parts(
-            job,
-            trained.model,
-            videos,
-            job.output / "features" / fingerprint(_VERSION, trained.key, how),
-            how,
-        )
-        for videos, how in ((usable.train if heads else (), random), (usable.validation, fixed))
-    )
-    log.info("sweep: caching features")
-    complete(job, [*train, *validation], _cache_part)
-    return CacheFiles([part.file for part in train], [part.file for part in validation])
+        return encode
 
 
-def _cache_part(part: Part, device: "torch.device") -> None:
-    import numpy as np
-    import torch
+def model_features(
+    job: Job, trained: Trained, samples: Sequence[Sample], augmented: bool = False
+) -> CachedFeatures:
+    """Every stream's features, with the logits of its trained head."""
+    classes, streams = len(trained.data.usable.classes), {}
+    for name, config in job.recipe.model.streams.items():
+        task = trained.tasks[name]
+        _, pooled, tokens = features = stream_features(job, trained, task, samples, augmented)
+        with hardware.seeded(0), torch.no_grad():
+            head = build_head(config, features.widths, classes)
+            head.load_state_dict(under("head.", read_weights(task.weights)))
+            batches = zip(pooled.split(256), tokens.split(256), strict=True)
+            logits = torch.cat([head(p, t.float()) for p, t in batches])
+        streams[name] = features._replace(logits=logits)
+    return CachedFeatures.of(streams, samples, classes)
 
-    from twostream.inference.scoring import input_chunks, join_views
-    from twostream.sampling.views import fixed_views, random_views
-    from twostream.training import hardware
-    from twostream.training.feature_cache import write_part
 
-    how: Caching = part.settings
-    model, encoded = part.predictor(device).model, []
-    for video, clip in zip(part.videos, part.clips(), strict=True):
-        views = fixed_views(how.views)
-        if how.augment:
-            rng = np.random.default_rng([how.seed, zlib.crc32(video.id.encode())])
-            views = [random_views(rng, how.augment, segments=1)[0] for _ in views]
-        with (
-            torch.no_grad(),
-            hardware.autocast(hardware.compute_dtype(how.precision, device), device),
-        ):
-            chunks = [
-                {name: model.stream(name).encode(inputs, how.tokens) for name in inputs}
-                for inputs in input_chunks(model.config, clip, views, device)
-            ]
-        encoded.append(join_views(chunks))
-    write_part(part.file, encoded, [video.label for video in part.videos])
+def stream_features(
+    job: Job, trained: Trained, task: Task, samples: Sequence[Sample], augmented: bool = False
+) -> Features:
+    """One stream's features, with no logits."""
+    recipe, plan, name = job.recipe, trained.plan, task.name
+    config, views = recipe.model.streams[name], feature_views(recipe)
+    with_tokens = config.head == "attentive" or bool(plan.token_fusions)
+    augment = recipe.train.augment if augmented and not task.is_frozen else None
+    network: object = task.folder.name
+    if task.is_frozen:  # Neither the head nor the seed changes what the backbone gives.
+        of_head = ("head", "dropout", "tokens", "weights")
+        settings = {key: value for key, value in plan.networks[name].items() if key not in of_head}
+        network = name, settings, plan.backbones[name].name
+    depends_on = {
+        "network": network,
+        "pixels": pixels_identity(job, trained.data, name),
+        "precision": recipe.train.precision,
+        "views": views.changed(),
+        "tokens": config.tokens if with_tokens else None,
+        "augment": augment and (augment.changed(), recipe.seed),
+    }
+    weights = task.initial_weights if task.is_frozen else task.finished_weights
+    work = _Encode(name, config, weights, recipe.train.precision, views, with_tokens, augment, recipe.seed)
+    outputs = pass_over_videos(job, f"{name} features", work, depends_on, trained.data.clips, samples)
+    pooled = torch.from_numpy(outputs["pooled"])
+    tokens = torch.from_numpy(outputs["tokens"]) if with_tokens else pooled[..., :0, None]
+    return Features(pooled[..., :0], pooled, tokens)
+
+
+def head_fitter(job: Job, trained: Trained, task: Task) -> tuple[HeadFitter, CachedFeatures]:
+    """A fitter on the task's training samples, and the features of its validation samples."""
+    samples = [example.sample for example in (*task.train, *task.validation)]
+    streams = {task.name: stream_features(job, trained, task, samples)}
+    features, count = CachedFeatures.of(streams, samples, task.datasets[0].classes), len(task.train)
+    return HeadFitter(task, features.only(slice(count))), features.only(slice(count, None))
+
+
+def fit_frozen_head(job: Job, trained: Trained, task: Task) -> None:
+    fitter, validation = head_fitter(job, trained, task)
+    head = fitter.fit()
+    task.history_file.write_json([fitter.metrics(head, validation)])
+    write_weights(task.weights, head.state_dict(prefix="head."))

@@ -1,56 +1,52 @@
 """What goes into a run's report and a sweep's."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
+from twostream.inference.evaluation import Evaluation
 from twostream.inference.score_files import STREAMS, Scores, read_scores
+from twostream.job.job import Job
+from twostream.models.card import read_card
+from twostream.report import choosing, samples, testing
 from twostream.report.page import Block, write_report
-from twostream.stages.job import Job
-from twostream.stages.sweep import Swept
+from twostream.stages.sweep.result import Swept
+from twostream.stages.train.tasks import Model
 from twostream.storage import Location
-from twostream.store.reader import Store
 
 
 def evaluation_report(
     job: Job,
     folder: Location,
-    result: dict[str, Any],
+    result: Evaluation,
+    model: Model,
     scores: Mapping[str, Scores],
     swept: Swept | None,
 ) -> None:
-    from twostream.report import samples, testing
-
     streams = {name: scores[name] for name in STREAMS if name in scores}
-    store, layer = Store(job.corpus.store), job.flow_layers.get("forward")
+    catalog, clips = model.data.usable, model.data.clips
+    thresholds = read_card(model.folder).thresholds
     blocks = [
         *testing.headline(result, streams),
-        *testing.by_class(streams),
+        *testing.by_class(streams, thresholds),
         *(_choosing(swept) if swept else ()),
-        *samples.examples(store, layer, list(streams.values())[-1]),
+        *samples.examples(clips, catalog.subsets[result.subset], list(streams.values())[-1]),
     ]
-    counts = ", ".join(
-        f"{len(videos):,} {part}" for part, videos in job.corpus.catalog.parts.items()
-    )
-    about = f"{len(job.corpus.catalog.classes)} classes; videos: {counts}."
-    write_report(folder, job.recipe.name, about, blocks)
+    counts = ", ".join(f"{len(own):,} {subset}" for subset, own in catalog.subsets.items())
+    about = [f"{len(catalog.classes)} classes; samples: {counts}."]
+    if swept and swept.trained is not model.trained:
+        about.append("The tested model was refitted on the training and validation samples together.")
+    write_report(folder, job.recipe.name, " ".join([*about, *result.notes]), blocks)
 
 
-def sweep_report(job: Job, swept: Swept) -> Location:
-    folder = job.output / "sweeps" / f"report-{swept.key}"
-    with job.run.child("report", "report", folder.name) as run:
-        if not (folder / "report.html").is_file():
-            about = f"Chosen on {len(swept.trained.data.usable.validation)} validation videos."
-            write_report(folder, f"{job.recipe.name}: sweep", about, list(_choosing(swept)))
-        run.log_folder(folder)
-    return folder / "report.html"
+def sweep_report(job: Job, folder: Location, swept: Swept) -> None:
+    about = f"Chosen on {len(swept.search.groups):,} held-out samples." if swept.search else ""
+    write_report(folder, f"{job.recipe.name}: sweep", about, list(_choosing(swept)))
 
 
 def _choosing(swept: Swept) -> Iterator[Block]:
-    from twostream.report import choosing
-
-    yield choosing.curves({task.name: task.history() for task in swept.trained.tasks})
-    if swept.folder and swept.winner:
-        yield from choosing.trials(swept.outcomes, swept.winner)
-        files = [swept.folder / f"validation/{stream}.parquet" for stream in ("rgb", "flow")]
+    if histories := {n: t.history() for n, t in swept.trained.tasks.items() if not t.is_frozen}:
+        yield choosing.curves(histories)
+    if search := swept.search:
+        yield from choosing.trials(search.outcomes, search.winner)
+        files = [search.folder / f"validation/{stream}.parquet" for stream in ("rgb", "flow")]
         if files[0].is_file():
             yield choosing.weight_curve(*map(read_scores, files))

@@ -1,53 +1,81 @@
-"""A saved model's scores for stored videos, computed across the cluster."""
+"""A saved model's scores for stored samples."""
 
 import zlib
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-import safetensors.numpy
+import torch
 
-from twostream.datasets.catalog import Video
+from twostream.datasets.sample import Sample
 from twostream.inference.config import EvaluateConfig
+from twostream.inference.predictor import Predictor
+from twostream.inference.probes import encode_probe
 from twostream.inference.score_files import Scores
-from twostream.stages.job import Job
-from twostream.stages.parts import Part, complete, plan_parts
+from twostream.inference.scoring import encode_clip, score_encoded
+from twostream.job.job import Job
+from twostream.models.card import WEIGHTS_FILE, read_card
+from twostream.models.fusions.base import build_fusion
+from twostream.models.tensor_files import read_weights, under
+from twostream.models.two_stream import decide
+from twostream.sampling.clip import Clip
+from twostream.sampling.views import fixed_views
+from twostream.stages.features import model_features
+from twostream.stages.train.plan import feature_views
+from twostream.stages.train.tasks import Model, Trained
+from twostream.stages.video_pass import Outputs, pass_over_videos
 from twostream.storage import Location
-
-if TYPE_CHECKING:
-    import torch
-
-VERSION = 1  # raise it when the same model would get other scores
+from twostream.training.hardware import seeded
 
 
-def score_videos(
-    job: Job, model: Location, videos: Sequence[Video], config: EvaluateConfig, folder: Location
-) -> dict[str, Scores]:
-    """By stream, and for each probe by PROBE-STREAM. What `folder` holds is not scored again."""
-    parts = plan_parts(job, model, videos, folder, config)
-    complete(job, parts, _score_part)
-    read = [safetensors.numpy.load(part.file.read_bytes()) for part in parts]
-    classes = job.corpus.catalog.classes
-    return {
-        name: Scores.of(videos, classes, np.concatenate([part[name] for part in read]))
-        for name in sorted(read[0])
-    }
+def score_samples(job: Job, model: Model, samples: Sequence[Sample]) -> dict[str, Scores]:
+    """By stream, and for each probe by PROBE-STREAM."""
+    config, trained = job.recipe.evaluate, model.trained
+    if (
+        trained
+        and any(task.is_frozen for task in trained.tasks.values())
+        and feature_views(job.recipe) == config.views
+        and not (config.probes or "fused" in trained.tasks)
+    ):
+        outputs = _from_cached_features(job, model.folder, trained, samples)
+    else:
+        depends_on = {"model": model.identity, "views": config.views.changed(), "probes": config.probes}
+        work = _Score(model.folder, config)
+        outputs = pass_over_videos(job, "scores", work, depends_on, model.data.clips, samples)
+    return {name: Scores.of(samples, model.data.usable, outputs[name]) for name in sorted(outputs)}
 
 
-def _score_part(part: Part, device: "torch.device") -> None:
-    from twostream.inference.probes import score_probe
-    from twostream.inference.scoring import score_clip
-    from twostream.sampling.views import fixed_views
+@torch.no_grad()
+def _from_cached_features(
+    job: Job, folder: Location, trained: Trained, samples: Sequence[Sample]
+) -> Outputs:
+    features, card, fusion = model_features(job, trained, samples), read_card(folder), None
+    if card.model.flow:
+        rgb, flow = (stream.widths for stream in features.streams.values())
+        with seeded(0):
+            fusion = build_fusion(card.model, rgb, flow, len(card.classes)).eval()
+        fusion.load_state_dict(under("fusion.", read_weights(folder / WEIGHTS_FILE)))
+    batches = features.in_order(bool(fusion and fusion.needs_tokens))
+    decided = [decide(card.model, batch, fusion) for batch in batches]
+    return {name: torch.cat([each[name] for each in decided]).numpy() for name in decided[0]}
 
-    config: EvaluateConfig = part.settings
-    predictor, rows = part.predictor(device), []
-    views = fixed_views(config, predictor.model.config.snippets_per_view)
-    for video, clip in zip(part.videos, part.clips(), strict=True):
-        row = score_clip(predictor.model, clip, views)
-        for probe in config.probes:
-            rng = np.random.default_rng(zlib.crc32(video.id.encode()))
-            probed = score_probe(probe, predictor.model, clip, views, predictor.estimator, rng)
-            row |= {f"{probe}-{name}": scores for name, scores in probed.items()}
-        rows.append(row)
-    stacked = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
-    part.file.write_bytes(safetensors.numpy.save(stacked))
+
+@dataclass(frozen=True)
+class _Score:
+    folder: Location
+    config: EvaluateConfig
+
+    def load(self, device: torch.device) -> Callable[[Sample, Clip], Outputs]:
+        predictor = Predictor(self.folder, device.type, trust_code=True)  # The job has checked.
+        model = predictor.model
+        views = fixed_views(self.config, model.config.snippets_per_view)
+
+        def score(sample: Sample, clip: Clip) -> Outputs:
+            outputs = score_encoded(model, encode_clip(model, clip, views))
+            for probe in self.config.probes:
+                rng = np.random.default_rng(zlib.crc32(sample.key.encode()))
+                encoded = encode_probe(probe, model, clip, views, predictor.estimator, rng)
+                outputs |= {f"{probe}-{k}": v for k, v in score_encoded(model, encoded).items()}
+            return outputs
+
+        return score

@@ -18,7 +18,7 @@ WeightFiles = Sequence[tuple[str, Location]]
 WEIGHTS_FILE = "weights.safetensors"
 
 
-class Dataset(NamedTuple):
+class TaskDataset(NamedTuple):
     """One of a task's datasets. Each has its own rows of the classifier."""
 
     clips: ClipSource
@@ -34,7 +34,7 @@ class Task:
     model: ModelConfig
     config: TrainConfig
     seed: int
-    datasets: Sequence[Dataset]  # The first is the recipe's own.
+    datasets: Sequence[TaskDataset]  # The first is the recipe's own.
     train: Sequence[Example]
     validation: Sequence[Example]
     is_frozen: bool = False  # Only the head learns, from cached features.

@@ -6,23 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ray import tune
-from ray.tune.schedulers import ASHAScheduler
-
+from twostream.cluster import session
+from twostream.cluster.placement import place_workers
+from twostream.job.job import Job
 from twostream.recipes.recipe import Recipe
 from twostream.search.config import Params
 from twostream.search.outcomes import Outcome
 from twostream.search.proposals import Proposer
-from twostream.stages import cluster
-from twostream.stages.job import Job
-from twostream.stages.placement import place_workers
 from twostream.stages.train import train
-from twostream.stages.tune import run_trials
 from twostream.storage import Location
 from twostream.tracking.registry import locate_model
 from twostream.training.task import Epoch, Task
-
-_MORE_EPOCHS_THAN_ANY = 10**6
 
 
 @dataclass(frozen=True)
@@ -30,14 +24,14 @@ class _Trial:
     recipe: Recipe
     drivers_folder: Path = field(default_factory=Path.cwd)
 
-    def __call__(self, name: str, params: Params) -> None:
-        if self.drivers_folder.is_dir():  # so that relative paths mean what they meant there
+    def __call__(self, name: str, params: Params, report: Callable[[Outcome, int], None]) -> None:
+        if self.drivers_folder.is_dir():  # Relative paths must mean what they meant there.
             os.chdir(self.drivers_folder)
         began, recipe = time.monotonic(), self.recipe.for_whole_training(params)
-        judged = "fused" if recipe.model.flow else "rgb"
+        compared = "fused" if recipe.model.flow else "rgb"
         curve: list[Epoch] = []
 
-        def report(is_last: bool) -> None:
+        def report_best(is_last: bool) -> None:
             best = min(curve, key=lambda epoch: epoch["val/log_loss"])
             outcome = Outcome(
                 name=name,
@@ -49,44 +43,40 @@ class _Trial:
                 stopped_early=not is_last,
                 curve=tuple(curve),
             )
-            tune.report(outcome.as_report() | {"epoch": len(curve)})
+            report(outcome, len(curve))
 
         def on_epoch(task: Task, epoch: Epoch) -> None:
-            if task.name == judged:
+            if task.name == compared:
                 curve.append(epoch)
-                if len(curve) < task.phase.epochs:  # the last waits until the weights are saved
-                    report(is_last=False)
+                # The last epoch is reported only once the weights are saved.
+                if len(curve) < task.phase.epochs and not task.is_frozen:
+                    report_best(is_last=False)
 
-        train(Job(recipe, tracked=False), on_epoch=on_epoch)
-        report(is_last=True)
+        with Job(recipe, tracked=False, is_trial=True) as job:
+            train(job, on_epoch)
+        report_best(is_last=True)
 
 
-def search(job: Job, folder: Location, tell: Callable[[Outcome], None]) -> None:
+def run_trainings(job: Job, folder: Location, on_outcome: Callable[[Outcome], None]) -> None:
     """A trial only watches its training run, so it reserves no core: the workers get them all."""
-    recipe = job.recipe
+    job.connect()
+    from twostream.cluster.tuning import run_trials
+
+    recipe, config = job.given, job.given.train
     proposer = Proposer(recipe.search_space(), recipe.seed)
-    one = place_workers(recipe.train.model_copy(update={"workers": recipe.train.workers or 1}))
-    slots = (
-        cluster.total("GPU")
-        if one.use_gpu
-        else cluster.total("CPU") / (recipe.train.cpus_per_worker or 1)
-    )
+    one = place_workers(config.model_copy(update={"workers": config.workers or 1}))
+    cpu_slots = session.total("CPU") / (config.cpus_per_worker or 1)
+    slots = session.total("GPU") if one.use_gpu else cpu_slots
     at_once = min(max(int(slots // one.most_workers), 1), len(proposer.fusions))
-    shared = place_workers(recipe.train, at_once)
+    shared = place_workers(config, at_once)
     places: Params = {
         "train.workers": shared.workers,
         "train.cpus_per_worker": shared.cpus,
+        "train.sync_batch_norm": config.batch_norm_shards == 1,  # The weights are the recipe's.
     }
-    for key, uri in recipe.flat().items():  # trials cannot ask the registry
-        if key.endswith(".weights") and str(uri).startswith("models:/"):
+    for key, uri in recipe.flat().items():  # Trials cannot ask the registry.
+        if key.endswith(".weights") and str(uri).startswith(("models:/", "runs:/")):
             places[key] = str(locate_model(uri, recipe.tracking))
-    scheduler = ASHAScheduler(
-        time_attr="epoch",
-        max_t=_MORE_EPOCHS_THAN_ANY,
-        grace_period=recipe.sweep.grace_epochs,
-        reduction_factor=3,
-    )
     trial = _Trial(recipe.without_secrets().override(places))
-    run_trials(
-        trial, proposer, folder, tell, resources={"memory": 1}, at_once=at_once, scheduler=scheduler
-    )
+    grace_epochs = recipe.sweep.grace_epochs
+    run_trials(trial, proposer, folder, on_outcome, cpus=0, at_once=at_once, grace_epochs=grace_epochs)

@@ -1,0 +1,105 @@
+"""The pipeline's commands as functions. Each returns the dict that its `--json` prints.
+
+A recipe is a shipped name or a YAML file, and overrides are values by dotted key. A call leaves the
+caller's environment, logging and Ray as they were.
+"""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from twostream.cluster import session
+from twostream.errors import JobError
+from twostream.job.job import Job, StepKind
+from twostream.recipes.loading import load_recipe
+from twostream.recipes.recipe import Recipe
+from twostream.stages.evaluate import evaluate as evaluate_stage
+from twostream.stages.extract import extract as extract_stage
+from twostream.stages.saving import final_model, unfitted
+from twostream.stages.study import study as study_stage
+from twostream.stages.sweep import sweep as sweep_stage
+from twostream.stages.train import train as train_stage
+from twostream.tracking.registry import log_model
+from twostream.tracking.runs import Run
+
+RecipeName = str | os.PathLike[str] | Recipe
+Overrides = Mapping[str, Any] | None
+Result = dict[str, Any]
+
+_SWEEP_REPORT = StepKind("report", "sweeps/reports", "report.html", version=2)
+
+
+def extract(recipe: RecipeName, overrides: Overrides = None) -> Result:
+    """Decode the videos and compute their flow, into the store."""
+    with Job(_load(recipe, overrides), trains=False) as job:
+        return extract_stage(job).summary()
+
+
+def train(recipe: RecipeName, overrides: Overrides = None) -> Result:
+    """Extract, and train both streams. The model averages them, unless it is trained end to end."""
+    with Job(_load(recipe, overrides)) as job:
+        model = final_model(job, train_stage(job), unfitted(job))
+        with job.run.child("model", "model", model.identity) as model_run:
+            log_model(model_run, model.folder)
+    return {"model": str(model.folder)} | _tracking(job.run)
+
+
+def sweep(recipe: RecipeName, overrides: Overrides = None) -> Result:
+    """Extract, train, and search fusions and stream weights on held-out training videos."""
+    with Job(_load(recipe, overrides)) as job:
+        swept = sweep_stage(job)
+        search = swept.search and swept.search.folder.name
+        depends_on = {"title": job.recipe.name, "model": swept.model.identity, "sweep": search}
+        with job.step(_SWEEP_REPORT, depends_on) as step:
+            if not step.is_done:
+                from twostream.stages.reports import sweep_report
+
+                sweep_report(job, step.folder, swept)
+            step.run.log_folder(step.folder)
+    return swept.summary() | {"report": str(step.folder / "report.html")} | _tracking(job.run)
+
+
+def evaluate(recipe: RecipeName, overrides: Overrides = None) -> Result:
+    """Extract, train, sweep, score the test videos and write the report. Finished work is skipped."""
+    with Job(_load(recipe, overrides)) as job:
+        result = evaluate_stage(job)
+    return result.as_dict() | _tracking(job.run)
+
+
+run = evaluate
+
+
+def study(recipe: RecipeName, overrides: Overrides = None) -> Result:
+    """Compare a recipe's variants over seeds and splits."""
+    result, study_run = study_stage(_load(recipe, overrides))
+    return result | _tracking(study_run)
+
+
+def doctor(recipe: RecipeName, overrides: Overrides = None) -> Result:
+    """Make every check of storage, MLflow and the nodes, even those that one machine does without."""
+    with Job(_load(recipe, overrides), tracked=False) as job:
+        tracker, catalog = job.run.tracker, job.dataset.catalog
+        tracker.check()
+        job.connect()
+        if silent := job.check_nodes():
+            raise JobError(f"The node {silent[0]} cannot start a worker; see its raylet's log.")
+        return {
+            "videos": f"{len(catalog.files):,} under {catalog.root}",
+            "store": str(job.dataset.store),
+            "output": str(job.output),
+            "mlflow": tracker.server,
+            "nodes": f"{len(session.node_resources())}, with {session.total('CPU'):g} cores "
+            f"and {session.total('GPU'):g} GPUs",
+        }
+
+
+def _load(recipe: RecipeName, overrides: Overrides) -> Recipe:
+    values = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in (overrides or {}).items()}
+    if isinstance(recipe, Recipe):
+        return recipe.override(values) if values else recipe
+    return load_recipe(os.fspath(recipe), values)
+
+
+def _tracking(job_run: Run) -> Result:
+    """The run's id, the tracking URI without its password, and the run's page in the MLflow UI."""
+    return {"run_id": job_run.id, "tracking_uri": job_run.tracker.server, "run_page": job_run.page}

@@ -1,0 +1,1 @@
+"""One recipe being carried out: its dataset, its places and its steps."""

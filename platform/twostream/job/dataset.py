@@ -1,0 +1,69 @@
+"""A dataset as a job uses it: its split and its store."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+
+from twostream.config import fingerprint
+from twostream.datasets.catalog import Catalog, open_catalog
+from twostream.datasets.config import DataConfig
+from twostream.datasets.sample import Sample, VideoFile
+from twostream.errors import InputError
+from twostream.recipes.recipe import Recipe
+from twostream.sampling.config import group_numbers
+from twostream.storage import Location, locate
+from twostream.store.layers import FRAMES, Layer, Source, flow_layers
+from twostream.store.reader import Store, is_store
+from twostream.store.upkeep import default_store
+from twostream.workspace import workspace
+
+
+@dataclass(frozen=True)
+class Dataset:
+    config: DataConfig
+    catalog: Catalog
+    store: Location
+    flow_layers: dict[Source, Layer]
+
+    @property
+    def layers(self) -> list[Layer]:
+        return [FRAMES, *self.flow_layers.values()]
+
+
+def output_of(recipe: Recipe) -> Location:
+    return locate(recipe.output or workspace() / "output")
+
+
+def open_dataset(recipe: Recipe, config: DataConfig, store: str | None) -> Dataset:
+    """The split is saved under `output`, so that adding videos never moves the others."""
+    catalog = open_catalog(config, output_of(recipe), seed=recipe.seed, known=stored_files(config))
+    if store is None:
+        root = default_store(workspace() / "stores", catalog.root, config.frames, catalog.files)
+    elif (root := locate(store)) == catalog.root and not is_store(root):
+        raise InputError("`store` must be another folder than data.videos.")
+    return Dataset(config, catalog, root, _flow_layers(recipe, root))
+
+
+def stored_files(config: DataConfig) -> list[VideoFile] | None:
+    """If `data.videos` names a store, the files that it was made from."""
+    if config.videos and is_store(locate(config.videos)):
+        return Store(locate(config.videos)).files()
+    return None
+
+
+def in_content_order(samples: Iterable[Sample]) -> list[Sample]:
+    """The order for training, which renaming files does not change."""
+    return sorted(samples, key=attrgetter("content", "start", "labels"))
+
+
+def training_identity(samples: Sequence[Sample]) -> str:
+    """All that a network learns of these samples: their pixels, labels and grouping."""
+    return fingerprint([(sample.key, sample.labels) for sample in samples], group_numbers(samples))
+
+
+def _flow_layers(recipe: Recipe, store: Location) -> dict[Source, Layer]:
+    """Fields that the store already has are joined up, where they fit the model's stride."""
+    identity, sources, wanted = recipe.flow.identity(), recipe.model.sources, recipe.model.flow_step
+    held = Store(store).flow_layers if is_store(store) else []
+    steps = [layer.step for layer in held if layer.flow == identity and wanted % layer.step == 0]
+    return flow_layers(dict(identity), sources, recipe.flow.step or max(steps, default=wanted))

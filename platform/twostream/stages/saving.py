@@ -1,0 +1,122 @@
+"""Joining trained streams and their fusion into a saved model."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from twostream.config import fingerprint
+from twostream.job.job import Job, StepKind
+from twostream.models.card import CARD_FILE, FORMAT, ModelCard
+from twostream.models.config import ModelConfig
+from twostream.stages.train import refit
+from twostream.stages.train.plan import parent_cards
+from twostream.stages.train.tasks import Model, Trained
+from twostream.storage import Location
+
+if TYPE_CHECKING:
+    from twostream.models.fusions.base import Fusion
+
+MODEL = StepKind("model", "models", CARD_FILE, version=FORMAT)
+
+
+@dataclass(frozen=True)
+class ChosenFusion:
+    config: ModelConfig
+    identity: object = None
+    fit: Callable[[Trained], "Fusion"] | None = None  # to these streams; None if it needs no fitting
+
+
+def unfitted(job: Job) -> ChosenFusion:
+    """The recipe's joint network if it has one, and otherwise the average of its streams."""
+    config = job.recipe.model
+    return ChosenFusion(config if config.is_joint else config.averaging())
+
+
+def final_model(job: Job, trained: Trained, fusion: ChosenFusion) -> Model:
+    """Refitted if the recipe asks for it, with thresholds if the objective has any."""
+    before_refit = None
+    if job.objective.has_thresholds and trained.data.usable.validation:
+        before_refit = _save(job, trained, fusion, None)
+    return _save(job, refit(job, trained), fusion, before_refit)
+
+
+def _save(job: Job, trained: Trained, fusion: ChosenFusion, thresholds_of: Model | None) -> Model:
+    recipe, usable = job.recipe, trained.data.usable
+    step = job.step(
+        MODEL,
+        {
+            "training": trained.identity,
+            "fusion": (fusion.config.changed(without=("rgb", "flow")), fusion.identity),
+            "classes": usable.classes,
+            "groups": fingerprint([sample.group for sample in usable.train + usable.validation]),
+            "views": recipe.evaluate.views.changed(),
+            "fps": trained.data.fps,
+            "thresholds": thresholds_of and thresholds_of.identity,
+        },
+    )
+    if not step.is_done:
+        thresholds = _thresholds(job, thresholds_of) if thresholds_of else {}
+        _write(step.folder, _card(job, trained, fusion.config, thresholds), trained, fusion)
+    return Model(step.folder, step.folder.name, trained.data, trained)
+
+
+def _thresholds(job: Job, model: Model) -> dict[str, tuple[float, ...]]:
+    from twostream.objectives.metrics import best_thresholds
+    from twostream.stages.scoring import score_samples
+
+    scores = score_samples(job, model, model.data.usable.validation)
+    return {name: best_thresholds(s.values, s.known_targets()) for name, s in scores.items() if "-" not in name}
+
+
+def _card(
+    job: Job, trained: Trained, config: ModelConfig, thresholds: Mapping[str, tuple[float, ...]]
+) -> ModelCard:
+    recipe, data = job.recipe, trained.data
+    own = data.usable.train + data.usable.validation
+    extra = [e.sample for task in trained.tasks.values() for e in task.train if e.dataset]
+    # Another dataset's file names say nothing of this one's videos, but its recordings' names may.
+    groups = {s.group for s in own} | {s.group for s in extra if s.group != s.video}
+    contents = {sample.content for sample in (*own, *extra)}
+    for parent in parent_cards(job):
+        contents.update(parent.trained_contents)
+        groups.update(parent.trained_groups if set(parent.classes) & set(data.usable.classes) else ())
+    has_flow = bool(data.dataset.flow_layers)
+    is_cached = any(task.is_frozen for task in trained.tasks.values())
+    return ModelCard(
+        classes=data.usable.classes,
+        model=config,
+        frames=recipe.data.frames,
+        fps=data.fps,
+        flow=recipe.flow.model_copy(update={"device": "auto"}) if has_flow else None,
+        flow_identity=dict(recipe.flow.identity()) if has_flow else None,
+        flow_step=data.clips.step,
+        views=recipe.evaluate.views,
+        precision=recipe.train.precision if is_cached else "float32",
+        thresholds=dict(thresholds),
+        trained_groups=tuple(sorted(groups)),
+        trained_contents=tuple(sorted(contents)),
+    )
+
+
+def _write(folder: Location, card: ModelCard, trained: Trained, chosen: ChosenFusion) -> None:
+    """No backbone is built, and a frozen one is not even read."""
+    from twostream.models.features import Widths
+    from twostream.models.fusions.base import build_fusion
+    from twostream.models.saved import save_model
+    from twostream.models.tensor_files import merge_weights
+
+    frozen = {n: trained.plan.backbones[n] for n, task in trained.tasks.items() if task.is_frozen}
+    files = [
+        (f"streams.{prefix}", file)
+        for name in card.model.streams
+        for prefix, file in trained.tasks[name].finished_weights
+        if file != frozen.get(name)
+    ]
+    if joint := trained.tasks.get("fused"):
+        files.append(("joint.", joint.weights))
+    weights = merge_weights(files)
+    if card.model.flow and not joint:
+        unused = Widths(0, 0)  # An average of scores takes no features.
+        fusion = chosen.fit(trained) if chosen.fit else build_fusion(card.model, unused, unused, len(card.classes))
+        weights |= fusion.state_dict(prefix="fusion.")
+    save_model(folder, card, weights, frozen)

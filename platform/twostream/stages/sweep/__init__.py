@@ -1,0 +1,170 @@
+"""Choose a fusion on held-out training videos, and save the winner as a whole model."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from twostream.datasets.sample import Sample
+from twostream.errors import InputError
+from twostream.job.dataset import in_content_order
+from twostream.job.job import Job, StepKind
+from twostream.search.outcomes import Outcome, choose, read_outcomes
+from twostream.search.space import Space
+from twostream.stages.extract import extract
+from twostream.stages.saving import ChosenFusion, final_model, unfitted
+from twostream.stages.sweep.result import Search, Swept
+from twostream.stages.train import train, train_streams
+from twostream.stages.train.plan import feature_views, plan_model
+from twostream.stages.train.tasks import stream_task
+from twostream.storage import Location
+from twostream.tracking.registry import log_model
+from twostream.tracking.runs import Run
+
+if TYPE_CHECKING:
+    from twostream.stages.sweep.cached import FusionSearch
+
+log = logging.getLogger(__name__)
+
+SWEEP = StepKind("sweep", "sweeps", "finished", version=2)
+_CROSS_VALIDATE_BELOW = 1000  # validation samples; a set this large is no longer mostly noise
+_RETRAINS_STREAMS = ("data.", "flow.", "model.rgb.", "model.flow.", "train.rgb.", "train.flow.")
+
+OnOutcome = Callable[[Outcome], None]
+
+
+def sweep(job: Job) -> Swept:
+    swept = _end_to_end(job) if job.recipe.sweep.mode == "end_to_end" else _cached(job)
+    with job.run.child("model", "model", (swept.model.identity, "chosen")) as run:
+        log_model(run, swept.model.folder, register_as=job.recipe.name)
+        if not run.is_logged:
+            job.run.set_tag("fusion", swept.fusion or "none")
+    return swept
+
+
+def _cached(job: Job) -> Swept:
+    """Fusions are tried on the features of the finished streams."""
+    recipe, model = job.recipe, job.recipe.model
+    all_frozen = all(map(recipe.is_frozen, model.streams))
+    if model.fusion_spec.needs_validation and not (model.is_joint or all_frozen):
+        _require_validation(job.dataset.catalog.validation)  # now, rather than after training
+    trained = train(job)
+    usable = trained.data.usable
+    # Frozen streams' heads are refitted in moments, so a small dataset is cross-validated whole.
+    cross_validates = all_frozen and len(usable.validation) < _CROSS_VALIDATE_BELOW
+    held_out = in_content_order(usable.validation + (usable.train if cross_validates else ()))
+    if model.is_joint or model.flow is None or not (held_out or model.fusion_spec.needs_validation):
+        if not (held_out or model.is_joint or model.flow is None):
+            log.warning("sweep: there are no validation videos, so the streams are simply averaged")
+        return Swept(job, trained, final_model(job, trained, unfitted(job)))
+
+    def fusion_search() -> "FusionSearch":
+        from twostream.stages.sweep.cached import FusionSearch
+
+        return FusionSearch(job, trained, held_out, cross_validates)
+
+    depends_on = {
+        "streams": trained.identity,
+        "views": feature_views(recipe).changed(),
+        "augment": recipe.train.augment.changed(),
+    }
+    found = _search(job, trained.plan.space, held_out, depends_on, lambda *where: fusion_search().run(*where))
+    winner = found.winner
+    fusion = ChosenFusion(
+        recipe.override(winner.params).model,
+        (found.folder.name, winner.name),
+        lambda final: fusion_search().fit_winner(winner, final),
+    )
+    return Swept(job, trained, final_model(job, trained, fusion), found)
+
+
+def _end_to_end(job: Job) -> Swept:
+    """Each trial trains its fusion together with both streams."""
+    recipe, plan, data = job.recipe, plan_model(job), extract(job)
+
+    def search(folder: Location, on_outcome: OnOutcome) -> None:
+        from twostream.stages.sweep.end_to_end import run_trainings
+
+        keys = [key for space in plan.space.by_fusion.values() for key in space]
+        if recipe.model.flow and not any(key.startswith(_RETRAINS_STREAMS) for key in keys):
+            train_streams(job, plan, data)  # on all workers, while no trial can start anyway
+        run_trainings(job, folder, on_outcome)
+
+    streams = [
+        stream_task(job, plan, name, [data, *(extract(job, extra) for extra in extras)])[0]
+        for name, extras in job.extra_datasets.items()
+    ]
+    depends_on = {
+        "streams": [step.folder.name for step in streams],
+        "phase": recipe.train.fused.changed(),
+        "training": (recipe.train.augment.changed(), recipe.train.validation.changed()),
+        "batches": (recipe.train.micro_batch, recipe.train.batch_norm_shards),
+    }
+    found = _search(job, plan.space, data.usable.validation, depends_on, search)
+    winners_job = Job(job.given.for_whole_training(found.winner.params), tracked=False)
+    trained = train(winners_job)
+    return Swept(winners_job, trained, final_model(winners_job, trained, unfitted(winners_job)), found)
+
+
+def _require_validation(samples: Sequence[Sample]) -> None:
+    if not samples:
+        raise InputError(
+            "A sweep chooses on validation videos, and there are none; give each class more "
+            "videos, raise data.validation_fraction, or set model.fusion=mean."
+        )
+
+
+def _search(
+    job: Job,
+    space: Space,
+    held_out: Sequence[Sample],
+    depends_on: Mapping[str, object],
+    run_trials: Callable[[Location, OnOutcome], None],
+) -> Search:
+    recipe, groups = job.recipe, [sample.group for sample in held_out]
+    _require_validation(held_out)
+    depends_on = {
+        **depends_on,
+        "held_out": [(sample.id, sample.group) for sample in held_out],
+        "classes": job.dataset.catalog.classes,
+        "fusion": recipe.model.changed(without=("rgb", "flow")),
+        "space": space,
+        "sweep": recipe.sweep.changed(without=("space",)),
+        "loss": recipe.train.fused.loss,
+        "code": job.plugin_digests,
+        "seed": recipe.seed,
+    }
+    with job.step(SWEEP, depends_on, params={"sweep.mode": recipe.sweep.mode}) as step:
+        for outcome in read_outcomes(step.folder).values() if not step.run.is_logged else ():
+            _log_trial(step.run, outcome)
+        if not step.is_done:
+            job.expect_work()
+            run_trials(step.folder, partial(_announce_trial, step.run))
+            (step.folder / SWEEP.last_file).write_bytes(b"")
+        outcomes = tuple(read_outcomes(step.folder).values())
+        # Under a pinned fusion the baselines are there for comparison only.
+        candidates = [each for each in outcomes if not (recipe.model.fusion and each.is_baseline)]
+        winner = choose(candidates, groups)
+        step.run.log_params(winner.params)
+        step.run.log_metrics(winner.metrics)
+    log.info("sweep: chose %s (%s)", winner.fusion, winner.name)
+    if (least := min(candidates, key=lambda each: each.log_loss)) is not winner:
+        log.info("sweep: %s has a lower loss, but not by more than its standard error", least.name)
+    return Search(step.folder, outcomes, winner, len(space.fusion_of_each_trial()), groups)
+
+
+def _announce_trial(sweep_run: Run, outcome: Outcome) -> None:
+    log.info("sweep: %s, %s, validation log loss %.4f", outcome.name, outcome.fusion, outcome.log_loss)
+    _log_trial(sweep_run, outcome)
+
+
+def _log_trial(sweep_run: Run, outcome: Outcome) -> None:
+    name = outcome.name if outcome.is_baseline else f"{outcome.name} {outcome.fusion}"
+    with sweep_run.child(name, "trial", params=outcome.params).backdate(outcome.seconds) as run:
+        run.set_tag("fusion", outcome.fusion or "none")
+        for step, epoch in enumerate(outcome.curve, start=1):
+            run.log_metrics(epoch, step)
+        # It comes after the curve, so that the runs table shows the best epoch's figures.
+        run.log_metrics(
+            outcome.metrics | {"seconds": outcome.seconds}, len(outcome.curve) + bool(outcome.curve)
+        )
