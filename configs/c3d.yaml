@@ -16,6 +16,6 @@ train:
   lr: 3e-3
   weight_decay: 5e-4
   clip_norm: 10
-  augment: {scale: [0.875, 0.875]}
+  augment: {flip: true, scale: [0.875, 0.875]}
 
 evaluate: {positions: 10}

@@ -21,6 +21,6 @@ train:
   rgb: {epochs: 40, lr: 1e-3}
   flow: {epochs: 150, lr: 3e-3}
   fused: {epochs: 20, lr: 1e-3, layers: head}  # the filter and all that is above it
-  augment: {scale: [0.66, 1]}
+  augment: {flip: true, scale: [0.66, 1]}
 
 evaluate: {positions: 4, flip: true}  # each position is a volume of five snippets

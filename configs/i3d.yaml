@@ -21,7 +21,7 @@ train:
   batch_size: 64
   lr: 1e-2
   weight_decay: 1e-4
-  augment: {scale: [0.875, 0.875]}  # 224 pixels out of 256
+  augment: {flip: true, scale: [0.875, 0.875]}  # 224 pixels out of 256
   validation: {positions: 1}
 
 evaluate: {positions: 4}

@@ -17,7 +17,7 @@ train:
   epochs: 8
   lr: 3e-3
   precision: float32
-  augment: {flip: false, scale: [1, 1]}  # a flip would change the label
+  augment: {scale: [1, 1]}
   validation: {positions: 1, scale: 1}
 
 sweep:

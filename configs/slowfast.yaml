@@ -17,7 +17,7 @@ train:
   weight_decay: 1e-4
   warmup: 0.17
   clip_norm: 10
-  augment: {scale: [0.7, 0.875]}
+  augment: {flip: true, scale: [0.7, 0.875]}
   validation: {positions: 1}
 
 evaluate: {positions: 10, crops: 3, scale: 1}

@@ -22,7 +22,7 @@ train:
   batch_size: 50
   lr: 0.03
   precision: float32
-  augment: {flip: false, scale: [1, 1]}  # a flip would change the label
+  augment: {scale: [1, 1]}
   validation: {positions: 1, scale: 1}
 
 sweep: {views: 1}

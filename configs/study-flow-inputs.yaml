@@ -10,7 +10,14 @@ model:
   flow: {backbone: cnn_m, weights: scratch, dropout: 0.9}
   fusion: mean
 
-train: {epochs: 300, batch_size: 256, optimiser: sgd, lr: 1e-2, weight_decay: 5e-4, clip_norm: 20}
+train:
+  epochs: 300
+  batch_size: 256
+  optimiser: sgd
+  lr: 1e-2
+  weight_decay: 5e-4
+  clip_norm: 20
+  augment: {flip: true}
 
 evaluate: {positions: 25, crops: 5, flip: true}
 

@@ -17,7 +17,7 @@ train:
   label_smoothing: 0.1
   rgb: {epochs: 3, lr: 2e-4, partial_bn: true}
   flow: {epochs: 14, lr: 6e-4}
-  augment: {scale: [0.66, 1]}
+  augment: {flip: true, scale: [0.66, 1]}
   validation: {positions: 5}
 
 evaluate: {positions: 10, flip: true}

@@ -21,6 +21,6 @@ train:
   partial_bn: true
   rgb: {epochs: 80, lr: 1e-3}
   flow: {epochs: 340, lr: 5e-3}
-  augment: {scale: [0.66, 1], corners: true}
+  augment: {flip: true, scale: [0.66, 1], corners: true}
 
 evaluate: {positions: 25, crops: 5, flip: true}

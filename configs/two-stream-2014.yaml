@@ -24,6 +24,6 @@ train:
   rgb: {epochs: 200, lr: 1e-3}
   flow: {epochs: 2000, lr: 1e-2, warmup: 0.01}
   fused: {epochs: 30, lr: 1e-3}
-  augment: {scale: [0.875, 0.875]}  # 224 pixels out of 256
+  augment: {flip: true, scale: [0.875, 0.875]}  # 224 pixels out of 256
 
 evaluate: {positions: 25, crops: 5, flip: true}

@@ -5,7 +5,8 @@ caller's environment, logging and Ray as they were.
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from twostream.cluster import session
@@ -31,13 +32,13 @@ _SWEEP_REPORT = StepKind("report", "sweeps/reports", "report.html", version=2)
 
 def extract(recipe: RecipeName, overrides: Overrides = None) -> Result:
     """Decode the videos and compute their flow, into the store."""
-    with Job(_load(recipe, overrides), trains=False) as job:
+    with _job(recipe, overrides, trains=False) as job:
         return extract_stage(job).summary()
 
 
 def train(recipe: RecipeName, overrides: Overrides = None) -> Result:
     """Extract, and train both streams. The model averages them, unless it is trained end to end."""
-    with Job(_load(recipe, overrides)) as job:
+    with _job(recipe, overrides) as job:
         model = final_model(job, train_stage(job), unfitted(job))
         with job.run.child("model", "model", model.identity) as model_run:
             log_model(model_run, model.folder)
@@ -46,7 +47,7 @@ def train(recipe: RecipeName, overrides: Overrides = None) -> Result:
 
 def sweep(recipe: RecipeName, overrides: Overrides = None) -> Result:
     """Extract, train, and search fusions and stream weights on held-out training videos."""
-    with Job(_load(recipe, overrides)) as job:
+    with _job(recipe, overrides) as job:
         swept = sweep_stage(job)
         search = swept.search and swept.search.folder.name
         depends_on = {"title": job.recipe.name, "model": swept.model.identity, "sweep": search}
@@ -61,7 +62,7 @@ def sweep(recipe: RecipeName, overrides: Overrides = None) -> Result:
 
 def evaluate(recipe: RecipeName, overrides: Overrides = None) -> Result:
     """Extract, train, sweep, score the test videos and write the report. Finished work is skipped."""
-    with Job(_load(recipe, overrides)) as job:
+    with _job(recipe, overrides) as job:
         result = evaluate_stage(job)
     return result.as_dict() | _tracking(job.run)
 
@@ -71,15 +72,16 @@ run = evaluate
 
 def study(recipe: RecipeName, overrides: Overrides = None) -> Result:
     """Compare a recipe's variants over seeds and splits."""
-    result, study_run = study_stage(_load(recipe, overrides))
+    with _session():
+        result, study_run = study_stage(_load(recipe, overrides))
     return result | _tracking(study_run)
 
 
 def doctor(recipe: RecipeName, overrides: Overrides = None) -> Result:
     """Make every check of storage, MLflow and the nodes, even those that one machine does without."""
-    with Job(_load(recipe, overrides), tracked=False) as job:
+    with _job(recipe, overrides, tracked=False) as job:
         tracker, catalog = job.run.tracker, job.dataset.catalog
-        tracker.check()
+        _ = tracker.connection
         job.connect()
         if silent := job.check_nodes():
             raise JobError(f"The node {silent[0]} cannot start a worker; see its raylet's log.")
@@ -93,8 +95,23 @@ def doctor(recipe: RecipeName, overrides: Overrides = None) -> Result:
         }
 
 
+@contextmanager
+def _session() -> Iterator[None]:
+    with session.session():  # It puts the environment back afterwards.
+        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+        yield
+
+
+@contextmanager
+def _job(recipe: RecipeName, overrides: Overrides, **options: Any) -> Iterator[Job]:
+    with _session(), Job(_load(recipe, overrides), **options) as job:
+        yield job
+
+
 def _load(recipe: RecipeName, overrides: Overrides) -> Recipe:
-    values = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in (overrides or {}).items()}
+    values = {
+        k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in (overrides or {}).items()
+    }
     if isinstance(recipe, Recipe):
         return recipe.override(values) if values else recipe
     return load_recipe(os.fspath(recipe), values)

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 Commands = argparse._SubParsersAction
 
+_LINES_SHOWN = 20
+
 
 class Reply(NamedTuple):
     value: Any  # for --json
@@ -44,6 +46,16 @@ def amount(text: str) -> float:
     if not 0 < float(text) < float("inf"):
         raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
     return float(text)
+
+
+def first_lines(lines: Sequence[str]) -> list[str]:
+    """A long list, cut short for the terminal."""
+    if len(lines) <= _LINES_SHOWN:
+        return list(lines)
+    return [
+        *lines[:_LINES_SHOWN],
+        f"... and {len(lines) - _LINES_SHOWN:,} more; --json has them all",
+    ]
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:

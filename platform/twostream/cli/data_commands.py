@@ -1,5 +1,6 @@
 """The commands that look at datasets, videos and stores."""
 
+import sys
 from argparse import Namespace
 from dataclasses import asdict
 
@@ -8,6 +9,7 @@ from twostream.cli.command import (
     Reply,
     add_command,
     add_recipe_arguments,
+    first_lines,
     positive,
     table,
 )
@@ -15,7 +17,6 @@ from twostream.cli.pipeline_commands import recipe_of
 from twostream.errors import InputError
 
 _SHEET_VIDEOS = 24
-_LINES_SHOWN = 20
 
 
 def register(commands: Commands) -> None:
@@ -36,23 +37,33 @@ def register(commands: Commands) -> None:
     parser.add_argument("--verify", action="store_true", help="check every shard's checksum")
     parser.add_argument("--sheet", help="where the contact sheet goes")
 
+    parser = add_command(commands, "prune", "drop the rows of deleted and changed videos", prune)
+    parser.add_argument("store", metavar="STORE")
+
 
 def check(arguments: Namespace) -> Reply:
     recipe = recipe_of(arguments)
     from twostream.datasets.check import check_dataset
-    from twostream.stages.corpus import saved_split, stored_files, with_videos
-    from twostream.stages.job import output_of
+    from twostream.job.adopt import adopt
+    from twostream.job.dataset import output_of, stored_files
+    from twostream.plugins import load_plugin
 
-    data = with_videos(recipe.data, output_of(recipe))
-    found = check_dataset(
-        data, recipe.seed, saved_split(data, recipe.seed, output_of(recipe)), stored_files(data)
-    )
+    recipe = adopt(recipe)
+    for path in recipe.import_paths:
+        load_plugin(path)
+    known = stored_files(recipe.data)
+    found = check_dataset(recipe.data, output_of(recipe), seed=recipe.seed, known=known)
     counts = [
         [name, *each.values()] for name, each in (found.counts | {"all": found.totals}).items()
     ]
-    lines = [f"{found.layout}, {len(found.classes)} classes", table([["", *found.totals], *counts])]
+    kind = (
+        f"{found.layout}, {len(found.classes)} classes"
+        + ", several labels a sample" * found.multi_label
+    )
+    lines = [kind, table([["", *found.totals], *counts])]
     for title, items in (
         ("Listed but missing", found.missing),
+        ("Unreadable", [f"{video}: {why}" for video, why in found.unreadable.items()]),
         ("Classes with no training video", found.empty_classes),
         ("Files with the same content", [" = ".join(same) for same in found.duplicates]),
         (
@@ -60,27 +71,36 @@ def check(arguments: Namespace) -> Reply:
             [f"{g}: {', '.join(p)}" for g, p in found.shared_groups.items()],
         ),
     ):
-        lines += [f"{title}: {len(items)}", *(f"  {item}" for item in items[:_LINES_SHOWN])]
-    return Reply(asdict(found), "\n".join(lines))
+        lines += [f"{title}: {len(items)}", *(f"  {item}" for item in first_lines(items))]
+    if found.refusal:
+        print(f"twostream: {found.refusal}", file=sys.stderr)
+    return Reply(asdict(found), "\n".join([*lines, *found.notes]), 2 if found.refusal else 0)
 
 
 def flow(arguments: Namespace) -> Reply:
-    from twostream.datasets.files import not_found, stem
+    from twostream.datasets.files import not_found, stem, videos_under
     from twostream.recipes.recipe import Recipe
     from twostream.storage import locate
 
     settings = {f"flow.{key}": vars(arguments)[key] for key in ("method", "device", "weights")}
     recipe = Recipe.build({}, settings | {"data.short_side": arguments.short_side})
     if not (video := locate(arguments.video)).is_file():
-        raise not_found("VIDEO", video)
+        if not video.is_folder():
+            raise not_found("VIDEO", video)
+        if videos_under(video) != [""]:
+            raise InputError(
+                f"{arguments.video} is a folder, and `flow` shows one video; name a file in it, or "
+                "use `twostream extract` for them all."
+            )
     out = locate(arguments.out or f"{stem(video.name)}-flow{'' if arguments.flo else '.mp4'}")
     if out == video:
         raise InputError("--out names the video itself, which would be lost.")
     from twostream.extraction.preview import write_flo_files, write_side_by_side
     from twostream.flow.estimator import open_estimator
+    from twostream.video.files import local_video
 
     write = write_flo_files if arguments.flo else write_side_by_side
-    with video.local_copy() as path:
+    with local_video(video) as path:
         fields = write(path, recipe.data.frames, open_estimator(recipe.flow), out)
     return Reply({"fields": fields, "out": str(out)}, f"Wrote {fields} fields to {out}")
 
@@ -102,7 +122,7 @@ def inspect(arguments: Namespace) -> Reply:
         f"{store.root}: {result['videos']:,} videos, {result['bytes'] / 1e6:,.1f} MB",
         f"Frames: {store.frame_config}",
         table([["layer", "videos", "rows", "shards", "bytes"], *rows]),
-        *("Set aside {video}: {reason}".format(**each) for each in result["failed"]),
+        *first_lines(["Set aside {video}: {reason}".format(**each) for each in result["failed"]]),
     ]
     if arguments.verify:
         result["damaged"] = [str(shard.data) for shard in verify(store)]
@@ -111,14 +131,23 @@ def inspect(arguments: Namespace) -> Reply:
             return Reply(result, "\n".join([*lines, "`twostream extract` mends them."]), status=1)
         lines.append("Every shard matches its checksum.")
     if store.ids:
-        from twostream.report.samples import contact_sheet
+        from twostream.report.samples import Shot, contact_sheet
 
         videos = store.ids[:: -(-len(store.ids) // _SHEET_VIDEOS)]
         layer = next((each for each in store.flow_layers if each.direction == "forward"), None)
         sheet = locate(arguments.sheet or workspace() / f"sheets/{store.root.name}.png")
-        sheet.write_bytes(
-            contact_sheet(store, layer, videos, [v.replace("/", "\n", 1) for v in videos])
-        )
+        shots = [(store.named(v), 0.0, None, v.replace("/", "\n", 1)) for v in videos]
+        sheet.write_bytes(contact_sheet(layer, [Shot(*each) for each in shots]))
         result["sheet"] = str(sheet)
         lines.append(f"Contact sheet: {sheet}")
     return Reply(result, "\n".join(lines))
+
+
+def prune(arguments: Namespace) -> Reply:
+    from twostream.store import prune as pruning
+    from twostream.store.reader import open_store
+
+    result = pruning.prune(open_store(arguments.store))
+    return Reply(
+        result, f"Dropped {result['videos']:,} videos, and freed {result['bytes'] / 1e6:,.1f} MB."
+    )

@@ -4,7 +4,7 @@ import shlex
 from argparse import Namespace
 
 from twostream.cli.command import Commands, Reply, add_command, amount
-from twostream.cli.model_commands import MODEL_HELP
+from twostream.cli.model_commands import MODEL_HELP, add_model_options
 from twostream.errors import InputError
 
 _BOUND_HELP = "the motion in pixels that grey level 255 stands for"
@@ -33,7 +33,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--out", "-o", required=True)
     parser.add_argument("--store", help="for features: whose videos")
     parser.add_argument("--bound", type=amount, default=20, help=f"for rawframes: {_BOUND_HELP}")
-    parser.add_argument("--tracking-uri", help="for models:/")
+    add_model_options(parser)
 
 
 def import_tree(arguments: Namespace) -> Reply:
@@ -67,7 +67,8 @@ def export(arguments: Namespace) -> Reply:
     elif arguments.format == "onnx":
         from twostream.exchange.onnx_export import export_onnx
 
-        export_onnx(locate_model(arguments.source, TrackingConfig(uri=arguments.tracking_uri)), out)
+        folder = locate_model(arguments.source, TrackingConfig(uri=arguments.tracking_uri))
+        export_onnx(folder, out, arguments.trust_code)
     elif not arguments.store:
         raise InputError("--format features needs --store, to say which videos.")
     else:
@@ -75,6 +76,6 @@ def export(arguments: Namespace) -> Reply:
         from twostream.loading import load_model
         from twostream.store.reader import open_store
 
-        predictor = load_model(arguments.source, tracking_uri=arguments.tracking_uri)
+        predictor = load_model(arguments.source, None, arguments.tracking_uri, arguments.trust_code)
         result["videos"] = export_features(predictor, open_store(arguments.store), out)
     return Reply(result | {"out": str(out)}, f"Wrote {out}")

@@ -4,7 +4,6 @@ import argparse
 import json
 import logging
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -12,7 +11,6 @@ from typing import NoReturn
 
 import twostream
 from twostream.cli import (
-    cluster_commands,
     data_commands,
     exchange_commands,
     model_commands,
@@ -23,12 +21,7 @@ from twostream.errors import InputError, JobError, did_you_mean
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        if choice := re.search(r"invalid choice: '(.*)' \(choose from (.*)\)", message):
-            hint = did_you_mean(choice[1], re.findall(r"[\w-]+", choice[2]))
-            message = message if hint == "." else message[: choice.start(2) - 14] + hint
-        raise InputError(
-            message if message.endswith("?") else f"{message}; see {self.prog} --help."
-        )
+        raise InputError(f"{message}; see {self.prog} --help.")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -57,9 +50,12 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         model_commands,
         data_commands,
         exchange_commands,
-        cluster_commands,
     ):
         module.register(commands)
+    word = next((w for w in (sys.argv[1:] if argv is None else argv) if w[:1] != "-"), None)
+    if word and word not in commands.choices:
+        hint = did_you_mean(word, commands.choices).rstrip(".") or "; see twostream --help."
+        raise InputError(f"There is no command {word!r}{hint}")
     # argparse gives up on a list of words once an option has come between them.
     arguments, rest = parser.parse_known_args(argv)
     words = next((vars(arguments)[k] for k in ("overrides", "inputs") if k in arguments), None)

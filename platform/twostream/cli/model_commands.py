@@ -1,14 +1,14 @@
 """The commands that use a saved model, or its scores."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from twostream.cli.command import Commands, Reply, add_command, amount, positive, table
+from twostream.cli.command import Commands, Reply, add_command, amount, first_lines, positive, table
 from twostream.errors import InputError
 
 if TYPE_CHECKING:
-    from twostream.inference.predictor import Guess, Prediction, Predictor
+    from twostream.inference.predictor import ClassProbability, Prediction, Predictor
 
 MODEL_HELP = "a folder, s3://... or models:/NAME/VERSION"
 
@@ -21,9 +21,9 @@ def register(commands: Commands) -> None:
     parser.add_argument("--timeline", action="store_true", help="also classify each stretch")
     parser.add_argument("--window", type=amount, default=3, help="a stretch's length in seconds")
     parser.add_argument("--explain", action="store_true", help="draw Grad-CAM on both streams")
-    parser.add_argument("--out", help="the folder for those pictures")
+    parser.add_argument("--out", help="a .csv or .parquet file; with --explain, also a folder")
     parser.add_argument("--device", choices=("cpu", "cuda"))
-    parser.add_argument("--tracking-uri", help="for models:/")
+    add_model_options(parser)
 
     parser = add_command(commands, "fuse", "fuse saved score files", fuse)
     parser.add_argument("inputs", metavar="SCORES", nargs="+", help="Parquet or CSV files")
@@ -34,26 +34,59 @@ def register(commands: Commands) -> None:
     parser.add_argument("--out", help="a Parquet file for the fused scores")
 
 
+def add_model_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--tracking-uri", help="for models:/")
+    parser.add_argument("--trust-code", action="store_true", help="import the model's plug-ins")
+
+
 def predict(arguments: Namespace) -> Reply:
+    from twostream.inference.tables import is_table_name, require_table_name
+
+    out = arguments.out
+    if out and not arguments.explain:
+        require_table_name(out)
+    table_file, pictures = (out, None) if out and is_table_name(out) else (None, out)
     videos = _video_files(arguments.inputs)
     from twostream.loading import load_model
     from twostream.video.errors import VideoError
 
-    predictor = load_model(arguments.model, arguments.device, arguments.tracking_uri)
+    predictor = load_model(
+        arguments.model, arguments.device, arguments.tracking_uri, arguments.trust_code
+    )
     results: list[Any] = []
     for video in videos:
         try:
-            results.append(_predict_one(predictor, video, arguments))
+            results.append(_predict_one(predictor, video, arguments, pictures))
         except VideoError as error:
             if len(videos) == 1:
                 raise
             results.append({"video": video, "top": [], "error": str(error)})
     status = 2 if any("error" in result for result in results) else 0
+    if table_file:
+        _write_predictions(table_file, results)
+        errors = [result["error"] for result in results if "error" in result]
+        return Reply(results, "\n".join([*first_lines(errors), f"Wrote {table_file}"]), status)
     return Reply(results, "\n".join(map(_describe, results)), status)
 
 
+def _write_predictions(file: str, results: Sequence[dict[str, Any]]) -> None:
+    """A row for each video's likeliest class or, with several labels, for each that is present."""
+    import pyarrow as pa
+
+    from twostream.inference.tables import write_table
+    from twostream.storage import locate
+
+    schema = pa.schema({"video": pa.string(), "label": pa.string(), "probability": pa.float64()})
+    rows = [
+        (result["video"], each.get("label"), each.get("probability"))
+        for result in results
+        for each in result.get("labels", result["top"][:1]) or [{}]
+    ]
+    write_table(locate(file), schema, rows)
+
+
 def _video_files(inputs: Sequence[str]) -> list[str]:
-    from twostream.datasets.files import has_video_extension, is_clutter, not_found
+    from twostream.datasets.files import not_found, videos_under
     from twostream.storage import locate
 
     files = []
@@ -63,15 +96,15 @@ def _video_files(inputs: Sequence[str]) -> list[str]:
             continue
         if not locate(name).is_folder():
             raise not_found("VIDEO", locate(name))
-        paths = sorted(entry.path for entry in locate(name).walk())
-        inside = [path for path in paths if has_video_extension(path) and not is_clutter(path)]
-        if not inside:
+        if not (inside := videos_under(locate(name))):
             raise InputError(f"There are no video files in {name}.")
-        files += [f"{name.rstrip('/')}/{path}" for path in inside]
+        files += [f"{name.rstrip('/')}/{path}".rstrip("/") for path in inside]
     return files
 
 
-def _predict_one(predictor: "Predictor", video: str, arguments: Namespace) -> "Prediction":
+def _predict_one(
+    predictor: "Predictor", video: str, arguments: Namespace, pictures: str | None
+) -> "Prediction":
     prediction = predictor.predict(video, arguments.top)
     if arguments.timeline:
         prediction["timeline"] = predictor.timeline(video, arguments.window, arguments.top)
@@ -82,23 +115,25 @@ def _predict_one(predictor: "Predictor", video: str, arguments: Namespace) -> "P
 
         source = locate(video)
         name = f"{source.name[:100]}-{fingerprint(str(source), str(predictor.folder))[:6]}.png"
-        file = locate(arguments.out or workspace() / "explanations") / name
+        file = locate(pictures or workspace() / "explanations") / name
         file.write_bytes(predictor.explain(video, prediction["top"][0]["label"]))
         prediction["explanation"] = str(file)
     return prediction
 
 
 def _describe(result: dict[str, Any]) -> str:
-    def guesses(top: Sequence["Guess"]) -> str:
+    def listed(top: Sequence["ClassProbability"]) -> str:
         return ", ".join(f"{each['label']} {each['probability']:.3f}" for each in top)
 
     if "error" in result:
         return result["error"]
-    lines = [f"{result['video']}: {guesses(result['top'])}"]
-    lines += [f"  {name + ':':5} {guesses(top[:1])}" for name, top in result["streams"].items()]
+    lines = [f"{result['video']}: {listed(result['top'])}"]
+    if "labels" in result:
+        lines.append(f"  present: {listed(result['labels']) or 'none'}")
+    lines += [f"  {name + ':':5} {listed(top[:1])}" for name, top in result["streams"].items()]
     for each in result.get("timeline", ()):
         stretch = "{start_seconds:7.1f} to {end_seconds:.1f} s".format(**each)
-        lines.append(f"  {stretch}: {guesses(each['top'][:1])}")
+        lines.append(f"  {stretch}: {listed(each['top'][:1])}")
     if "explanation" in result:
         lines.append(f"  evidence: {result['explanation']}")
     return "\n".join(lines)
@@ -108,7 +143,6 @@ def fuse(arguments: Namespace) -> Reply:
     from twostream.inference import fuse as fusing
     from twostream.inference.score_files import write_scores
     from twostream.storage import locate
-    from twostream.training.metrics import accuracies
 
     files, combine = arguments.inputs, arguments.combine
     sources = fusing.read_aligned(files)
@@ -118,13 +152,11 @@ def fuse(arguments: Namespace) -> Reply:
     fused = fusing.fuse(sources, weights, combine)
     if arguments.out:
         write_scores(locate(arguments.out), fused)
-    elif fused.labels is None:
+    elif fused.targets is None:
         raise InputError("No file has a `label` column to score against, so give --out.")
 
     shares = [weight / sum(weights) for weight in weights]
-    figures = [
-        {} if s.labels is None else accuracies(s.values, s.labels) for s in (*sources, fused)
-    ]
+    figures = [{} if s.targets is None else s.metrics() for s in (*sources, fused)]
     result = {
         "videos": len(fused.videos),
         "weights": shares,

@@ -1,34 +1,40 @@
-"""The commands that carry out a recipe."""
+"""The commands that carry out a recipe: each calls its function in `twostream.api`."""
 
 import shlex
-import sys
 from argparse import Namespace
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
+import twostream
 from twostream.cli.command import (
     Commands,
     Reply,
     add_command,
     add_recipe_arguments,
+    first_lines,
     positive,
     table,
 )
+from twostream.redaction import redact
 
 if TYPE_CHECKING:
     from twostream.recipes.recipe import Recipe
-    from twostream.tracking.runs import Run
+
+Result = dict[str, Any]
 
 
 def register(commands: Commands) -> None:
-    for name, summary, action in (
-        ("run", "extract, train, sweep and evaluate; finished work is skipped", evaluate),
-        ("extract", "decode the videos and compute their flow, into the store", extract),
-        ("train", "train both streams", train),
-        ("sweep", "search fusions and stream weights on the validation videos", sweep),
-        ("evaluate", "score the test videos and write the report", evaluate),
-        ("study", "compare a recipe's variants over seeds and splits", study),
+    for name, summary, describe in (
+        ("run", "extract, train, sweep and evaluate; finished work is skipped", _evaluation),
+        ("extract", "decode the videos and compute their flow, into the store", _extraction),
+        ("train", "train both streams", _places),
+        ("sweep", "search fusions and stream weights on held-out training videos", _sweep),
+        ("evaluate", "score the test videos and write the report", _evaluation),
+        ("study", "compare a recipe's variants over seeds and splits", _study),
+        ("doctor", "check that a recipe's storage, MLflow, nodes and resources are there", _doctor),
     ):
-        parser = add_command(commands, name, summary, action)
+        parser = add_command(commands, name, summary, partial(_carry_out, name, describe))
         add_recipe_arguments(parser)
         if name == "extract":
             parser.add_argument(
@@ -42,115 +48,88 @@ def register(commands: Commands) -> None:
 def recipe_of(arguments: Namespace) -> "Recipe":
     from twostream.recipes.loading import load_recipe
 
-    recipe = load_recipe(arguments.recipe, arguments.overrides)
-    from twostream.stages.adopt import adopt_saved_model, adopt_store
-
-    return adopt_store(adopt_saved_model(recipe))
-
-
-def extract(arguments: Namespace) -> Reply:
-    recipe = recipe_of(arguments)
-    from twostream.stages.extract import extract
-    from twostream.stages.job import Job
-
-    if arguments.dry_run:
-        from twostream.stages.estimate import estimate
-
-        guess = estimate(Job(recipe, tracked=False))
-        return Reply(guess.summary(), str(guess))
-    with Job(recipe, trains=False) as job:
-        result = extract(job).summary()
-    lines = ["{videos} videos in {store}: {computed} computed, {reused} reused".format(**result)]
-    lines += ["Set aside {video}: {reason}".format(**each) for each in result["failed"]]
-    return Reply(result, "\n".join(lines))
-
-
-def train(arguments: Namespace) -> Reply:
-    recipe = recipe_of(arguments)
-    from twostream.stages.job import Job
-    from twostream.stages.train import train_command
-
-    with Job(recipe) as job:
-        result = train_command(job)
-    return Reply(result, _places(result, job.run))
-
-
-def sweep(arguments: Namespace) -> Reply:
-    recipe = recipe_of(arguments)
-    from twostream.stages.job import Job
-    from twostream.stages.sweep import sweep_command
-
-    with Job(recipe) as job:
-        result = sweep_command(job)
-    chosen = f"Chose {result['best']['fusion']} from {result['trials']} trials."
-    return Reply(result, f"{chosen}\n\n{_places(result, job.run)}")
-
-
-def evaluate(arguments: Namespace) -> Reply:
-    recipe = recipe_of(arguments)
-    from twostream.stages.evaluate import evaluate
-    from twostream.stages.job import Job
-
-    with Job(recipe) as job:
-        result = evaluate(job)
-    measures = {
-        "top-1": result["top1"],
-        "top-5": result["top5"],
-        "mean class": result["mean_class"],
-    }
-    measures |= result["probes"]
-    names = {"rgb": "RGB", "flow": "flow", "fused": f"fused ({result['fusion']})"}
-    rows = [
-        [names[s], *(m[s] for m in measures.values())]
-        for s in names
-        if result["top1"][s] is not None
-    ]
-    protocol = "Split {split}, {videos} test videos, {views} views each".format(**result)
-    if result["failed"]:
-        protocol += f"; unusable and left out: {len(result['failed'])}"
-    text = f"{protocol}\n{table([['', *measures], *rows])}\n\n{_places(result, job.run)}"
-    return Reply(result, text)
-
-
-def study(arguments: Namespace) -> Reply:
-    recipe = recipe_of(arguments)
-    from twostream.stages.study import study
-
-    result, run = study(recipe)
-    header = ["", "top-1", "spread", "difference", "from", "to", ""]
-    rows = [list(row.values()) for row in result["rows"]]
-    about = "On {part} videos. Differences are from {baseline}, with 95% intervals.".format(
-        **result
-    )
-    return Reply(result, f"{table([header, *rows])}\n{about}\n\n{_places(result, run)}")
+    return load_recipe(arguments.recipe, arguments.overrides)
 
 
 def ui(arguments: Namespace) -> Reply:
-    from twostream.tracking.client import connect
-    from twostream.tracking.config import TrackingConfig, redact
-    from twostream.tracking.ui import runs_page, serve
+    from twostream.tracking.config import TrackingConfig
+    from twostream.tracking.ui import open_ui
 
-    config = TrackingConfig(uri=arguments.tracking_uri)
-    page = runs_page(connect(config)[1])
-    if config.resolved_uri.startswith("http"):
-        link = redact(config.resolved_uri).replace("***@", "").rstrip("/") + page
-        return Reply({"url": link}, f"The tracking server has the UI: {link}")
-    print(
-        f"Open http://127.0.0.1:{arguments.port}{page} (Ctrl-C stops it)",
-        file=sys.stderr,
-        flush=True,
+    link = open_ui(TrackingConfig(uri=arguments.tracking_uri), arguments.port)
+    return Reply({"url": link}, f"The tracking server has the UI: {link}")
+
+
+def _carry_out(name: str, describe: Callable[[Result], str], arguments: Namespace) -> Reply:
+    recipe = recipe_of(arguments)
+    if vars(arguments).get("dry_run"):
+        return _estimate(recipe)
+    result = getattr(twostream, name)(recipe)
+    return Reply(result, describe(result))
+
+
+def _estimate(recipe: "Recipe") -> Reply:
+    from twostream.extraction.estimate import estimate
+    from twostream.job.job import Job
+
+    job = Job(recipe, tracked=False)
+    dataset, catalog = job.dataset, job.dataset.catalog
+    flow = job.recipe.flow if dataset.flow_layers else None
+    found = estimate(
+        catalog.root, catalog.files, dataset.store, dataset.config.frames, dataset.layers, flow
     )
-    serve(config, arguments.port)
+    return Reply(found.summary(), str(found))
 
 
-def _places(result: dict, run: "Run") -> str:
+def _extraction(result: Result) -> str:
+    counts = "{videos} videos in {store}: {computed} computed, {reused} reused".format(**result)
+    failures = ["Set aside {video}: {reason}".format(**each) for each in result["failed"]]
+    return "\n".join([counts, *first_lines(failures)])
+
+
+def _sweep(result: Result) -> str:
+    chosen = f"Chose {result['best']['fusion']} from {result['trials']} trials."
+    return "\n\n".join(filter(None, [chosen, result.get("flow_verdict"), _places(result)]))
+
+
+def _evaluation(result: Result) -> str:
+    from twostream.inference.evaluation import MEASURE_NAMES
+
+    measures = {title: result[key] for key, title in MEASURE_NAMES.items() if key in result}
+    measures |= result["probes"]
+    names = {"rgb": "RGB", "flow": "flow", "fused": f"fused ({result['fusion']})"}
+    rows = [
+        [title, *(measure[stream] for measure in measures.values())]
+        for stream, title in names.items()
+        if result["top1"][stream] is not None
+    ]
+    protocol = "Split {split}, {videos} test samples, {views} views each".format(**result)
+    if result["failed"]:
+        protocol += f"; unusable and left out: {len(result['failed'])}"
+    scores = f"{protocol}\n{table([['', *measures], *rows])}"
+    return "\n\n".join(filter(None, [scores, result["flow_verdict"], _places(result)]))
+
+
+def _study(result: Result) -> str:
+    header = ["", "top-1", "spread", "difference", "from", "to", ""]
+    rows = [list(row.values()) for row in result["rows"]]
+    about = "On {part} videos. Differences are from {baseline}, with 95% intervals."
+    return f"{table([header, *rows])}\n{about.format(**result)}\n\n{_places(result)}"
+
+
+def _doctor(result: Result) -> str:
+    lines = [f"{name:7} {finding}" for name, finding in result.items()]
+    return "\n".join([*lines, "Nothing stands in this job's way."])
+
+
+def _places(result: Result) -> str:
+    from twostream.tracking.config import TrackingConfig
+
     lines = [f"{name.title():7} {result[name]}" for name in ("model", "report") if name in result]
-    tracker = run.tracker
-    if tracker.server.startswith("http"):
-        lines.append(f"MLflow  {tracker.server.replace('***@', '').rstrip('/')}{run.page}")
+    server, page = result["tracking_uri"], result["run_page"]
+    if server.startswith("http"):
+        lines.append(f"MLflow  {server.replace('***@', '').rstrip('/')}{page}")
     else:
-        option = f" --tracking-uri {shlex.quote(tracker.server)}" if tracker.config.uri else ""
-        lines.append(
-            f"MLflow  run `twostream ui{option}`, then open http://127.0.0.1:5000{run.page}"
-        )
+        is_default = server == redact(TrackingConfig().resolved_uri)
+        option = "" if is_default else f" --tracking-uri {shlex.quote(server)}"
+        lines.append(f"MLflow  run `twostream ui{option}`, then open http://127.0.0.1:5000{page}")
     return "\n".join(lines)

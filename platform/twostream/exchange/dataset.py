@@ -9,9 +9,10 @@ import torch
 from torch.utils.data import Dataset
 
 from twostream.errors import InputError
-from twostream.sampling.clip import Clip
+from twostream.sampling.clip import stored_clip
 from twostream.sampling.config import AugmentConfig, FlowInput, FrameInput, ViewsConfig, sources
-from twostream.sampling.snippets import sample
+from twostream.sampling.snippets import read_snippets
+from twostream.sampling.timing import usual_rate
 from twostream.sampling.views import fixed_views, random_views
 from twostream.store.reader import Store, open_store
 
@@ -21,7 +22,7 @@ class StoreDataset(Dataset[dict[str, Any]]):
 
     `labels` maps the ids to use to their classes; without it, every video is used and its class is
     its top folder. For training, K is `segments` and the views come from torch's random generator.
-    Otherwise K is `positions`, evenly spaced centre crops.
+    Otherwise K is `positions`, evenly spaced centre crops. Snippets are taken at the videos' commonest rate.
     """
 
     def __init__(
@@ -35,7 +36,7 @@ class StoreDataset(Dataset[dict[str, Any]]):
         fields: int = 10,
         segments: int = 1,
         positions: int = 5,
-        flip: bool = True,
+        flip: bool = False,
         method: str | None = None,
     ) -> None:
         self.store = store if isinstance(store, Store) else open_store(store)
@@ -46,6 +47,7 @@ class StoreDataset(Dataset[dict[str, Any]]):
         if not labels:
             raise InputError(f"There are no videos to use in {self.store.root}.")
         self._items = list(labels.items())
+        self._fps = usual_rate(self.store.fps(video) for video in labels)
         self._inputs = {"rgb": FrameInput(size=size, length=frames)} if frames else {}
         self._layers = {}
         if fields:
@@ -63,5 +65,6 @@ class StoreDataset(Dataset[dict[str, Any]]):
         video, label = self._items[index]
         rng = np.random.default_rng(int(torch.randint(2**62, ())))
         views = self._views or random_views(rng, self._augment, self._segments)
-        batch = sample(Clip.stored(self.store, self._layers, video), self._inputs, views)
+        clip = stored_clip(self.store.named(video), self._layers, self._fps)
+        batch = read_snippets(clip, self._inputs, views)
         return {"video": video, "label": label} | {k: v.values()[0] for k, v in batch.items()}

@@ -8,8 +8,8 @@ import torch
 
 from twostream.errors import InputError
 from twostream.inference.predictor import Predictor
-from twostream.inference.scoring import input_chunks, join_views
-from twostream.sampling.clip import Clip
+from twostream.inference.scoring import encode_clip
+from twostream.sampling.clip import stored_clip
 from twostream.storage import Location
 from twostream.store.layers import Layer, Source, flow_layers
 from twostream.store.reader import Store
@@ -27,16 +27,15 @@ def export_features(predictor: Predictor, store: Store, file: Location) -> int:
     schema = pa.schema([("video", pa.string()), ("predicted", pa.string()), *vectors])
 
     def row(video: str) -> dict:
-        clip = Clip.stored(store, layers, video)
-        chunks = input_chunks(model.config, clip, predictor.views, predictor.device)
-        encoded = join_views([model.encode(inputs) for inputs in chunks])
+        clip = stored_clip(store.named(video), layers, predictor.card.fps)
+        encoded = encode_clip(model, clip, predictor.views)
         *_, scores = model.decide(encoded).values()
         pooled = {name: encoded[name].pooled[0].mean(0).tolist() for name in model.config.streams}
         predicted = predictor.classes[int(scores.argmax())]
         return {
             "video": video,
             "predicted": predicted,
-            "probabilities": scores[0].exp().tolist(),
+            "probabilities": predictor.objective.probabilities(scores[0]).tolist(),
             **pooled,
         }
 
@@ -52,11 +51,11 @@ def _layers_for(predictor: Predictor, store: Store) -> dict[Source, Layer]:
     """The very layers that the model was trained on, and never merely similar ones."""
     card = predictor.card
     store.require_frames(card.frames)
-    layers = flow_layers(card.flow_identity or {}, card.model.sources)
+    layers = flow_layers(card.flow_identity or {}, card.model.sources, card.flow_step)
     for layer in layers.values():
         if layer not in store.flow_layers:
             raise InputError(
                 f"The store at {store.root} lacks the model's flow ({layer.name}); extract it "
-                f"with flow.method={card.flow and card.flow.method}."
+                f"with flow.method={card.flow and card.flow.method} flow.step={card.flow_step}."
             )
     return layers

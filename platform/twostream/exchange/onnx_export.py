@@ -12,6 +12,7 @@ from twostream.errors import InputError
 from twostream.models.saved import read_model
 from twostream.models.stream import blank_snippets
 from twostream.models.two_stream import TwoStreamModel
+from twostream.objectives import OBJECTIVES
 from twostream.storage import Location
 
 
@@ -23,7 +24,7 @@ class _Probabilities(nn.Module):
     def forward(self, *snippets: Tensor) -> tuple[Tensor, ...]:
         scores = self.model(dict(zip(self.model.config.streams, snippets, strict=True)))
         return tuple(
-            each.exp()
+            OBJECTIVES[self.model.config.objective].probabilities(each)
             for each in (
                 scores.get("fused", scores["rgb"]),
                 *(scores[name] for name in self.model.config.streams),
@@ -31,11 +32,11 @@ class _Probabilities(nn.Module):
         )
 
 
-def export_onnx(folder: Location, file: Location) -> None:
+def export_onnx(folder: Location, file: Location, trust_code: bool = False) -> None:
     """Inputs are [videos,views,T,C,S,S], with any number of videos and of views."""
     if not find_spec("onnxscript"):
         raise InputError("ONNX export needs the `onnx` extra: pip install '.[onnx]'.")
-    model, card = read_model(folder)
+    model, card = read_model(folder, trust_code)
     streams, group = card.model.streams, card.model.snippets_per_view
     examples = tuple(blank_snippets(config, 2, 2 * group) for config in streams.values())
     free = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
@@ -50,6 +51,9 @@ def export_onnx(folder: Location, file: Location) -> None:
             verbose=False,
         )
     assert program is not None
-    program.model.metadata_props["classes"] = json.dumps(card.classes)
+    metadata = program.model.metadata_props
+    metadata["classes"], metadata["objective"] = json.dumps(card.classes), card.model.objective
+    if thresholds := card.thresholds.get("fused", card.thresholds.get("rgb")):
+        metadata["thresholds"] = json.dumps(thresholds)
     with file.writing() as path:
         path.write_bytes(program.model_proto.SerializeToString())

@@ -9,10 +9,10 @@ ByStream = dict[str, float | None]
 
 MEASURE_NAMES = {
     "map": "mAP",
-    "macro_f1": "macro F1",
-    "top1": "top-1",
-    "top5": "top-5",
-    "mean_class": "mean class",
+    "macro_f1": "Macro F1",
+    "top1": "Top-1",
+    "top5": "Top-5",
+    "mean_class": "Mean class",
 }
 
 

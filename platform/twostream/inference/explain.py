@@ -26,7 +26,9 @@ def explain(model: TwoStreamModel, clip: Clip, views: Sequence[View], label: int
     shown = [
         centred[at] for at in np.unique(np.linspace(0, len(centred) - 1, _MOST_VIEWS).astype(int))
     ]
-    inputs = values(read_snippets(clip, model.config.inputs, shown), next(model.parameters()).device)
+    inputs = values(
+        read_snippets(clip, model.config.inputs, shown), next(model.parameters()).device
+    )
     rows = []
     for name, snippets in inputs.items():
         pictures = [_picture(snippet) for snippet in snippets[0].cpu()]

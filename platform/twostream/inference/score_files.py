@@ -111,9 +111,9 @@ def read_scores(file: Location) -> Scores:
     if (unusable := ~np.isfinite(values).all(1)).any():
         raise InputError(f"{file} lacks a finite score for {videos[unusable.argmax()]!r}.")
     targets = _targets(texts["label"], classes, file) if "label" in texts else None
-    is_multi_label = (table.schema.metadata or {}).get(b"objective") == MULTI_LABEL.name.encode() or (
-        targets is not None and targets.sum(1).max() > 1
-    )
+    is_multi_label = (table.schema.metadata or {}).get(
+        b"objective"
+    ) == MULTI_LABEL.name.encode() or (targets is not None and targets.sum(1).max() > 1)
     objective = MULTI_LABEL if is_multi_label else SINGLE_LABEL
     return Scores(videos, classes, values, targets, texts.get("group"), objective)
 

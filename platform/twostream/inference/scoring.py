@@ -18,7 +18,11 @@ _PIXELS_A_PASS = 160 * 224**2  # bounds memory however many views there are
 
 
 def input_chunks(
-    inputs: Mapping[str, FrameInput], clip: Clip, views: Sequence[View], device: torch.device, group: int = 1
+    inputs: Mapping[str, FrameInput],
+    clip: Clip,
+    views: Sequence[View],
+    device: torch.device,
+    group: int = 1,
 ) -> Iterator[dict[str, Tensor]]:
     """The streams' inputs, a few views at a time. Runs of `group` snippets stay together."""
     pixels = group * max(snippet.length * snippet.size**2 for snippet in inputs.values())

@@ -13,8 +13,8 @@ from twostream.recipes.recipe import Recipe
 from twostream.sampling.config import group_numbers
 from twostream.storage import Location, locate
 from twostream.store.layers import FRAMES, Layer, Source, flow_layers
+from twostream.store.naming import default_store
 from twostream.store.reader import Store, is_store
-from twostream.store.upkeep import default_store
 from twostream.workspace import workspace
 
 

@@ -32,7 +32,14 @@ _WHERE_AND_HOW = {
     **dict.fromkeys(("store", "output", "tracking", "extract", "study"), True),
     "data": {"videos", "splits"},
     "flow": {"device"},
-    "train": {"workers", "cpus_per_worker", "device", "compile", "checkpoint_seconds", "max_restarts"},
+    "train": {
+        "workers",
+        "cpus_per_worker",
+        "device",
+        "compile",
+        "checkpoint_seconds",
+        "max_restarts",
+    },
 }
 
 
@@ -71,7 +78,13 @@ class Job:
     """As a context, it keeps Ray for as long as it lasts, and ends its MLflow run."""
 
     def __init__(
-        self, recipe: Recipe, parent: Run | None = None, tracked: bool = True, trains: bool = True, is_trial: bool = False
+        self,
+        recipe: Recipe,
+        *,
+        tracked: bool = True,
+        trains: bool = True,
+        is_trial: bool = False,
+        parent: Run | None = None,
     ) -> None:
         """Unless it `trains`, the cluster need have no room for the recipe's training workers."""
         self.given, self.output, self.is_trial = recipe, output_of(recipe), is_trial
@@ -85,7 +98,9 @@ class Job:
         self._is_tracked, self._is_connected, self._exits = tracked, False, ExitStack()
 
         self._data_digest = fingerprint(catalog.classes, catalog.subsets)
-        settings = self.recipe.model_dump(mode="json", exclude_defaults=True, exclude=_WHERE_AND_HOW)
+        settings = self.recipe.model_dump(
+            mode="json", exclude_defaults=True, exclude=_WHERE_AND_HOW
+        )
         self.run = Run(
             parent.tracker if parent else Tracker(recipe.tracking, self.output),
             recipe.name,
@@ -106,10 +121,16 @@ class Job:
         params: Mapping[str, object] | None = None,
     ) -> Step:
         """`depends_on` lists all that decides the result. An empty entry counts as absent."""
-        listed = {key: value for key, value in sorted(depends_on.items()) if value not in (None, {}, [], ())}
+        listed = {
+            key: value
+            for key, value in sorted(depends_on.items())
+            if value not in (None, {}, [], ())
+        }
         key = fingerprint(kind.version, listed)
         folder = self.output / kind.folder / (f"{name}-{key}" if name else key)
-        return Step(kind, folder, self.run.child(f"{kind.stage} {name}".strip(), kind.stage, key, params))
+        return Step(
+            kind, folder, self.run.child(f"{kind.stage} {name}".strip(), kind.stage, key, params)
+        )
 
     def code_of(self, *names: str | None) -> list[str]:
         """The digests of those of these backbones, fusions and losses that are plug-ins."""

@@ -107,5 +107,7 @@ def decide(
 
 
 def blank_model(config: ModelConfig, classes: int, initialise: bool = True) -> TwoStreamModel:
-    streams = {name: Stream(name, each, classes, initialise) for name, each in config.streams.items()}
+    streams = {
+        name: Stream(name, each, classes, initialise) for name, each in config.streams.items()
+    }
     return TwoStreamModel(config, streams)

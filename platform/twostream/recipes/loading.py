@@ -10,9 +10,9 @@ import yaml
 from twostream.errors import InputError, did_you_mean
 from twostream.models.fusions.specs import fusion_spec
 from twostream.recipes.recipe import Recipe
+from twostream.redaction import redact
 from twostream.search.config import Params, Range
 from twostream.storage import Location, locate
-from twostream.redaction import redact
 
 MAX_BYTES, MAX_DEPTH, MAX_VALUES = 2**18, 20, 20_000
 

@@ -75,7 +75,9 @@ class Recipe(Config):
     def import_paths(self) -> list[str]:
         """Every plug-in that it may use."""
         searched = [*self.search_space().by_fusion, *(self.sweep.space or {}).values()]
-        names = [name for each in searched for name in (each if isinstance(each, tuple) else [each])]
+        names = [
+            name for each in searched for name in (each if isinstance(each, tuple) else [each])
+        ]
         names += [*self.model.import_paths, *(self.train.phase(name).loss for name in PHASES)]
         return sorted({name for name in names if isinstance(name, str) and is_import_path(name)})
 
@@ -87,7 +89,9 @@ class Recipe(Config):
         if self.train.fused.extra_data:
             raise ValueError("extra_data belongs under train.rgb or train.flow")
         for name in (*model.streams, *["fused"] * model.is_joint):
-            is_convex = name != "fused" and self.is_frozen(name) and model.streams[name].head == "linear"
+            is_convex = (
+                name != "fused" and self.is_frozen(name) and model.streams[name].head == "linear"
+            )
             if self.train.phase(name).optimiser == "lbfgs" and not is_convex:
                 raise ValueError(
                     f"lbfgs fits only a linear head on a frozen backbone; set train.{name}.optimiser=adamw"

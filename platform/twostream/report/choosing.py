@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from twostream.inference.fuse import fuse
 from twostream.inference.score_files import Scores
+from twostream.inference.tables import Cell
+from twostream.objectives import metrics
 from twostream.report.drawing import STREAM_COLOURS, STREAM_NAMES, drawing
-from twostream.report.page import Block, Cell, Picture, Table
+from twostream.report.page import Block, Picture, Table
 from twostream.search.outcomes import Outcome
-from twostream.training import metrics
 from twostream.training.task import Epoch
 
 
@@ -85,11 +87,11 @@ def _row(name: str, outcome: Outcome) -> list[Cell]:
 
 
 def weight_curve(rgb: Scores, flow: Scores) -> Picture:
-    weights, labels = np.linspace(0, 1, 41), rgb.known_labels()
+    weights, labels = np.linspace(0, 1, 41), rgb.known_targets()
     with drawing(6, 2.8) as made:
         (axes,) = made.axes
-        for label, convert in (("logits", np.asarray), ("probabilities", np.exp)):
-            mixed = (w * convert(rgb.values) + (1 - w) * convert(flow.values) for w in weights)
+        for label in ("logits", "probabilities"):
+            mixed = (fuse([rgb, flow], [w, 1 - w], label).values for w in weights)
             axes.plot(weights, [metrics.top_k(each, labels, 1) for each in mixed], label=label)
         axes.set(xlabel="RGB weight (0: flow alone, 1: RGB alone)", ylabel="top-1")
         axes.legend(title="weighted mean of")

@@ -1,38 +1,42 @@
 """The report's account of the test videos."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
+from twostream.inference.evaluation import MEASURE_NAMES, Evaluation
 from twostream.inference.score_files import Scores
+from twostream.objectives import metrics
+from twostream.objectives.intervals import paired_interval
 from twostream.report.drawing import STREAM_COLOURS, STREAM_NAMES, drawing, shorten
 from twostream.report.page import Block, Picture, Table
-from twostream.training import metrics
 
 _MOST_NAMED_CLASSES = 120
 _MOST_BARS = 30
 
 
-def headline(result: dict[str, Any], streams: Mapping[str, Scores]) -> Iterator[Block]:
-    names = STREAM_NAMES | {"fused": f"Fused ({result['fusion']})"}
-    rows = [[names[s], *(result[m][s] for m in ("top1", "top5", "mean_class"))] for s in streams]
+def headline(result: Evaluation, streams: Mapping[str, Scores]) -> Iterator[Block]:
+    names = STREAM_NAMES | {"fused": f"Fused ({result.fusion})"}
+    rows = [[names[s], *(table[s] for table in result.metrics.values())] for s in streams]
     note = (
-        f"Split {result['split']}: {result['videos']:,} test videos, each scored once as the mean "
-        f"of {result['views']} views (positions x crops)."
+        f"Split {result.split}: {result.videos:,} {result.subset} samples, each scored once as the "
+        f"mean of {result.views} views (positions x crops)."
     )
-    if failed := result["failed"]:
-        of_test = result["unusable_test_videos"]
+    if failed := result.failed:
+        of_test = result.unusable_test_videos
         note += f" Unusable videos left out: {len(failed)} in all, {of_test} from the test split."
-    if leaked := result["groups_also_trained_on"]:
+    if leaked := result.groups_also_trained_on:
         note += f" Test groups that the lists also put in training, which flatters this: {leaked}."
+    if "map" in result.metrics:
+        note += " Top-1 counts a sample if all of its classes score above all the others."
     if "fused" in streams:
-        note += " " + _gain(streams)
-    yield Table("accuracy", "Test accuracy", ["Model", "Top-1", "Top-5", "Mean class"], rows, note)
-    if probes := result["probes"]:
+        note += f" {_gain(streams)} {result.flow_verdict or ''}"
+    columns = ["Model", *(MEASURE_NAMES[measure] for measure in result.metrics)]
+    yield Table("accuracy", f"{result.subset.title()} accuracy", columns, rows, note)
+    if probes := result.probes:
         rows = [
             [probe, *(top1[s] for s in streams)]
-            for probe, top1 in ({"none": result["top1"]} | probes).items()
+            for probe, top1 in ({"none": result.metrics["top1"]} | probes).items()
         ]
         yield Table(
             "probes", "Top-1 on damaged input", ["Probe", *(names[s] for s in streams)], rows
@@ -45,36 +49,42 @@ def headline(result: dict[str, Any], streams: Mapping[str, Scores]) -> Iterator[
 def _gain(streams: Mapping[str, Scores]) -> str:
     hits = {name: scores.hits() for name, scores in streams.items()}
     better = max(("rgb", "flow"), key=lambda name: hits[name].mean())
-    gain = metrics.paired_interval(hits["fused"] - hits[better], streams["fused"].groups or ())
+    gain = paired_interval(hits["fused"] - hits[better], streams["fused"].groups or ())
     return (
         f"Fused against {STREAM_NAMES[better]}, the better stream: {gain.mean:+.3f} "
         f"(95% interval {gain.low:+.3f} to {gain.high:+.3f}), which is {gain.verdict}."
     )
 
 
-def by_class(streams: Mapping[str, Scores]) -> Iterator[Block]:
-    first = next(iter(streams.values()))
-    classes, labels = first.classes, first.known_labels()
-    counts = {name: metrics.confusion_matrix(s.values, labels) for name, s in streams.items()}
-    yield from _confusions(counts, classes)
-    last = list(counts)[-1]
-    rows = [[name, *row] for name, row in zip(classes, counts[last].tolist(), strict=True)]
-    yield Table("confusion", "Confusion counts", ["True class", *classes], rows, shown=0)
+def by_class(
+    streams: Mapping[str, Scores], thresholds: Mapping[str, Sequence[float]]
+) -> Iterator[Block]:
+    name, whole = list(streams.items())[-1]
+    classes, targets, extra = whole.classes, whole.known_targets(), {}
+    if whole.objective.has_thresholds:
+        title, measure = "Average precision by class", metrics.average_precisions
+        cuts = thresholds.get(name, [0.5] * len(classes))
+        extra = {
+            "F1": metrics.f1_scores(whole.values, targets, cuts),
+            "At threshold": np.array(cuts),
+        }
+    else:
+        title, measure = "Accuracy by class", metrics.class_accuracies
+        counts = {each: metrics.confusion_matrix(s.values, targets) for each, s in streams.items()}
+        yield from _confusions(counts, classes)
+        rows = [[each, *row] for each, row in zip(classes, counts[name].tolist(), strict=True)]
+        yield Table("confusion", "Confusion counts", ["True class", *classes], rows, shown=0)
 
-    accuracy = {name: metrics.class_accuracies(s.values, labels) for name, s in streams.items()}
-    tested = np.unique(labels)
+    quality = {each: measure(scores.values, targets) for each, scores in streams.items()}
+    tested = np.flatnonzero(targets.any(0))
     if "flow" in streams:
-        yield _wins(accuracy, classes, tested)
+        yield _wins(quality, classes, tested)
     rows = [
-        [
-            classes[label],
-            int((labels == label).sum()),
-            *(float(a[label]) for a in accuracy.values()),
-        ]
-        for label in sorted(tested, key=lambda label: accuracy[last][label])
+        [classes[c], int(targets[:, c].sum()), *(float(q[c]) for q in (quality | extra).values())]
+        for c in sorted(tested, key=lambda label: quality[name][label])
     ]
-    columns = ["Class", "Videos", *(STREAM_NAMES[name] for name in streams)]
-    yield Table("classes", "Accuracy by class", columns, rows, "The hardest classes first.")
+    columns = ["Class", "Samples", *(STREAM_NAMES[each] for each in streams), *extra]
+    yield Table("classes", title, columns, rows, "The hardest classes come first.")
 
 
 def _confusions(counts: dict[str, np.ndarray], classes: Sequence[str]) -> Iterator[Picture]:

@@ -13,6 +13,7 @@ from twostream.store import codec
 from twostream.store.codec import Blob, QuantisedField
 from twostream.store.layers import FRAMES, Layer, Source
 from twostream.store.reader import Store
+from twostream.store.video import StoredVideo
 
 ReadRows = Callable[[Source, Sequence[int]], Sequence[Blob]]
 
@@ -53,12 +54,23 @@ class ClipSource:
     def store(self) -> Store:
         return Store(self.root, self.cache_shards)
 
-    @property
-    def step(self) -> int:
-        return next((layer.step for layer in self.flow_layers.values()), 1)
-
     def clip(self, sample: Sample) -> Clip:
-        video, layers = self.store.video(sample.content), {"frames": FRAMES, **self.flow_layers}
-        seconds = video.num_frames if video.times is None else video.times
-        timing = Timing.of(seconds, self.fps, self.step, sample.start, sample.end)
-        return Clip(timing, video.size[0], lambda source, rows: video.blobs(layers[source], rows))
+        video = self.store.video(sample.content)
+        return stored_clip(video, self.flow_layers, self.fps, sample.start, sample.end)
+
+
+def stored_clip(
+    video: StoredVideo,
+    flow_layers: Mapping[Source, Layer],
+    fps: float | None,
+    start: float = 0,
+    end: float | None = None,
+) -> Clip:
+    seconds = video.num_frames if video.times is None else video.times
+    timing = Timing.of(seconds, fps, step_of(flow_layers), start, end)
+    layers = {"frames": FRAMES, **flow_layers}
+    return Clip(timing, video.size[0], lambda source, rows: video.blobs(layers[source], rows))
+
+
+def step_of(flow_layers: Mapping[Source, Layer]) -> int:
+    return next((layer.step for layer in flow_layers.values()), 1)

@@ -4,6 +4,8 @@ Time is counted in the model's frames. To a model trained at 30 fps, the frames 
 lie at the times 0, 2, 4 and so on, and those of one at 60 fps at 0, 0.5, 1.
 """
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -92,6 +94,12 @@ class Timing:
         if not len(begins):  # The sample is shorter than a field, so it gets the one around it.
             begins = np.array([min(self.first, len(self.times) - 2) // self.step * self.step])
         return np.append(begins, self.field_end(begins[-1]))
+
+
+def usual_rate(rates: Iterable[float]) -> float | None:
+    """The commonest, with 29.97 taken for 30. Imported frames have none, and give 0."""
+    counts = Counter(float(round(rate)) if rate > 2 else round(rate, 3) for rate in rates if rate)
+    return min(counts, key=lambda rate: (-counts[rate], rate), default=None)
 
 
 def _snippet_times(times: np.ndarray, snippet: FrameInput, moment: float, gap: int) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Literal
 
 from twostream.config import fingerprint
+from twostream.datasets.catalog import refuse_untestable
 from twostream.datasets.sample import Subset
 from twostream.errors import InputError
 from twostream.inference.evaluation import ByStream, Evaluation
@@ -30,8 +31,10 @@ def evaluate(
 ) -> Evaluation:
     """On validation, for a study, no test video is read. Unless it `searches`, streams are averaged."""
     config, catalog = job.recipe.evaluate, job.dataset.catalog
-    if not catalog.subsets[subset]:
-        raise InputError(f"There are no {subset} videos; raise data.{subset}_fraction, or list some.")
+    if subset == "test":
+        refuse_untestable(catalog)
+    elif not catalog.validation:
+        raise InputError("There are no validation videos; raise data.validation_fraction.")
     if subset == "test" and (leaked := catalog.leaked_groups()):
         log.warning(
             "The lists put %d groups, such as %r, or copies of their files in both training and "
@@ -60,7 +63,9 @@ def evaluate(
     with job.step(EVALUATION, depends_on, params=config.model_dump(mode="json")) as step:
         file, report = step.folder / EVALUATION.last_file, step.folder / "report"
         if not step.is_done:
-            file.write_json(_measure(swept.job if swept else job, model, swept, subset, step.folder))
+            file.write_json(
+                _measure(swept.job if swept else job, model, swept, subset, step.folder)
+            )
         places = {"model": str(model.folder), "scores": str(step.folder / "scores")}
         result = Evaluation(**file.read_json() | places | {"report": str(report / "report.html")})
         if not step.run.is_logged:
@@ -80,14 +85,18 @@ def _saved_model(job: Job, folder: Location) -> Model:
         raise InputError(f"The saved model is {card.model.objective}, but these labels are not.")
     own = job.recipe.flow.identity()
     if card.flow_identity and card.flow_identity != own:
-        raise InputError(f"The saved model was trained on the flow {card.flow_identity}, not {own}.")
+        raise InputError(
+            f"The saved model was trained on the flow {card.flow_identity}, not {own}."
+        )
     card.refuse_seen(catalog.test, catalog.classes)
     settings = card.changed(without=("trained_groups", "trained_contents"))
     identity = fingerprint(weights_digest(folder), settings, job.code_of(*card.model.import_paths))
     return Model(folder, identity, replace(extract(job), fps=card.fps))
 
 
-def _measure(job: Job, model: Model, swept: Swept | None, subset: Subset, folder: Location) -> Evaluation:
+def _measure(
+    job: Job, model: Model, swept: Swept | None, subset: Subset, folder: Location
+) -> Evaluation:
     from twostream.stages.reports import evaluation_report
     from twostream.stages.scoring import score_samples
 

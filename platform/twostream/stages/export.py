@@ -17,7 +17,10 @@ def export_tree(source: str, arguments: Sequence[str], out: Location, bound: flo
         methods = {layer.flow["method"] for layer in layers if layer.flow}
         held: dict = {} if methods else {"model.flow": None}
         if len(methods) == 1:
-            held = {"flow.method": methods.pop(), "model.flow.stride": min(each.step for each in layers)}
+            held = {
+                "flow.method": methods.pop(),
+                "model.flow.stride": min(each.step for each in layers),
+            }
         recipe = Recipe.build({"data": {"videos": source}}, held | parse_overrides(arguments))
     else:  # Other tools expect a field for every pair of frames.
         recipe = load_recipe(source, ["flow.step=1", *arguments])

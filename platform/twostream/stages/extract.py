@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -14,8 +13,10 @@ from twostream.extraction.plan import Piece, failures_in_job, plan
 from twostream.job.dataset import Dataset
 from twostream.job.job import Job
 from twostream.sampling.clip import ClipSource
+from twostream.sampling.timing import usual_rate
+from twostream.store.naming import record_names
 from twostream.store.reader import Store
-from twostream.store.upkeep import prepare_store, record_names
+from twostream.store.upkeep import prepare_store
 from twostream.tracking.runs import Run
 
 log = logging.getLogger(__name__)
@@ -55,19 +56,20 @@ def extract(job: Job, dataset: Dataset | None = None) -> Extracted:
     catalog, config = dataset.catalog, dataset.config
     for note in catalog.notes:
         log.warning("%s", note)
-    failed = dict.fromkeys(catalog.missing, "It is listed, but the file is not there.")
-    failed |= catalog.unreadable
+    failed = catalog.bad_files
     refuse_too_many_bad(catalog, failed, config)
     has_videos = catalog.root != dataset.store
 
     # The store says what is done, so this is no `job.step`.
-    key = fingerprint(config.frames.changed(), [layer.name for layer in dataset.layers], len(catalog.files))
+    key = fingerprint(
+        config.frames.changed(), [layer.name for layer in dataset.layers], len(catalog.files)
+    )
     with job.run.child("extract", "extract", key, job.recipe.flow.identity()) as run:
         store = prepare_store(dataset.store, config.frames, dataset.layers, has_videos)
         if has_videos:
             store = record_names(store, catalog.root, catalog.files, catalog.present)
         pieces = plan(store, catalog.files, dataset.layers)
-        wanted, given_up = {piece.source for piece in pieces}, dict[str, str]()
+        wanted, given_up = {piece.content for piece in pieces}, dict[str, str]()
         if pieces and not has_videos:
             raise InputError(
                 f"The store lacks {pieces[0].layers[0].name} for {pieces[0].video!r}, "
@@ -84,7 +86,7 @@ def extract(job: Job, dataset: Dataset | None = None) -> Extracted:
         for video in sorted(computed & failed.keys())[:20]:
             log.warning("Set aside %s: %s", video, failed[video])
         refuse_too_many_bad(catalog, failed, config)
-        fps = config.fps or _usual_rate(store, usable)
+        fps = config.fps or usual_rate(store.fps_of({sample.content for sample in usable.samples}))
         result = Extracted(dataset, usable, failed, len(computed - failed.keys()), fps)
         counts = result.summary()
         run.log_metrics({"videos": counts["videos"], "failed_videos": len(failed)})
@@ -96,7 +98,7 @@ def _compute(
     job: Job, dataset: Dataset, pieces: list[Piece], run: Run
 ) -> tuple[Store, dict[str, str]]:
     """Returns the filled store, and by content why this job gave up on some videos."""
-    log.info("extract: %d videos to compute", len({piece.source for piece in pieces}))
+    log.info("extract: %d videos to compute", len({piece.content for piece in pieces}))
     job.expect_work()
     from twostream.cluster.extraction import Extractor
     from twostream.extraction.worker import Extraction
@@ -106,7 +108,11 @@ def _compute(
     recipe, files, layers = job.recipe, dataset.catalog.files, dataset.layers
     began_ns = time.time_ns()
     extraction = Extraction(
-        dataset.catalog.root, dataset.store, dataset.config.frames, recipe.extract.stall_seconds, began_ns
+        dataset.catalog.root,
+        dataset.store,
+        dataset.config.frames,
+        recipe.extract.stall_seconds,
+        began_ns,
     )
     flow = recipe.flow if dataset.flow_layers else None
     extractor = Extractor(extraction, flow, recipe.extract.cpus_per_gpu)
@@ -116,14 +122,16 @@ def _compute(
         extractor.compute(pieces)
         store = Store(dataset.store)
         left, earlier = plan(store, files, layers), pieces
-        given_up |= failures_in_job(store, {piece.source for piece in left}, layers, began_ns)
-        pieces = [piece for piece in left if piece.source not in given_up]
+        given_up |= failures_in_job(store, {piece.content for piece in left}, layers, began_ns)
+        pieces = [piece for piece in left if piece.content not in given_up]
         if pieces == earlier and (fruitless := fruitless + 1) > _FRUITLESS_ROUNDS:
             raise JobError(
                 f"The workers' shards are not at {dataset.store}; on a cluster, "
                 "`store` must be on s3:// or a shared disk."
             )
-    run.log_metrics({"frames_per_second": extractor.frames_done * 1e9 / (time.time_ns() - began_ns)})
+    run.log_metrics(
+        {"frames_per_second": extractor.frames_done * 1e9 / (time.time_ns() - began_ns)}
+    )
     for layer in layers:
         store.index(layer).update_summary()
     return store, given_up
@@ -147,10 +155,3 @@ def _without(catalog: Catalog, failed: dict[str, str]) -> Catalog:
 
     train, validation, test = map(kept, catalog.subsets.values())
     return replace(catalog, train=train, validation=validation, test=test) if failed else catalog
-
-
-def _usual_rate(store: Store, catalog: Catalog) -> float | None:
-    """The commonest rate of the videos, with 29.97 taken for 30. Imported frames have none."""
-    rates = store.fps_of({sample.content for sample in catalog.samples})
-    counts = Counter(float(round(rate)) if rate > 2 else round(rate, 3) for rate in rates if rate)
-    return min(counts, key=lambda rate: (-counts[rate], rate), default=None)

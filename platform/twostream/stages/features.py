@@ -101,8 +101,12 @@ def stream_features(
         "augment": augment and (augment.changed(), recipe.seed),
     }
     weights = task.initial_weights if task.is_frozen else task.finished_weights
-    work = _Encode(name, config, weights, recipe.train.precision, views, with_tokens, augment, recipe.seed)
-    outputs = pass_over_videos(job, f"{name} features", work, depends_on, trained.data.clips, samples)
+    work = _Encode(
+        name, config, weights, recipe.train.precision, views, with_tokens, augment, recipe.seed
+    )
+    outputs = pass_over_videos(
+        job, f"{name} features", work, depends_on, trained.data.clips, samples
+    )
     pooled = torch.from_numpy(outputs["pooled"])
     tokens = torch.from_numpy(outputs["tokens"]) if with_tokens else pooled[..., :0, None]
     return Features(pooled[..., :0], pooled, tokens)

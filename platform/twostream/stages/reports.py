@@ -33,7 +33,9 @@ def evaluation_report(
     counts = ", ".join(f"{len(own):,} {subset}" for subset, own in catalog.subsets.items())
     about = [f"{len(catalog.classes)} classes; samples: {counts}."]
     if swept and swept.trained is not model.trained:
-        about.append("The tested model was refitted on the training and validation samples together.")
+        about.append(
+            "The tested model was refitted on the training and validation samples together."
+        )
     write_report(folder, job.recipe.name, " ".join([*about, *result.notes]), blocks)
 
 

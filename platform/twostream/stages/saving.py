@@ -8,6 +8,7 @@ from twostream.config import fingerprint
 from twostream.job.job import Job, StepKind
 from twostream.models.card import CARD_FILE, FORMAT, ModelCard
 from twostream.models.config import ModelConfig
+from twostream.sampling.clip import step_of
 from twostream.stages.train import refit
 from twostream.stages.train.plan import parent_cards
 from twostream.stages.train.tasks import Model, Trained
@@ -23,7 +24,9 @@ MODEL = StepKind("model", "models", CARD_FILE, version=FORMAT)
 class ChosenFusion:
     config: ModelConfig
     identity: object = None
-    fit: Callable[[Trained], "Fusion"] | None = None  # to these streams; None if it needs no fitting
+    fit: Callable[[Trained], "Fusion"] | None = (
+        None  # to these streams; None if it needs no fitting
+    )
 
 
 def unfitted(job: Job) -> ChosenFusion:
@@ -65,7 +68,11 @@ def _thresholds(job: Job, model: Model) -> dict[str, tuple[float, ...]]:
     from twostream.stages.scoring import score_samples
 
     scores = score_samples(job, model, model.data.usable.validation)
-    return {name: best_thresholds(s.values, s.known_targets()) for name, s in scores.items() if "-" not in name}
+    return {
+        name: best_thresholds(s.values, s.known_targets())
+        for name, s in scores.items()
+        if "-" not in name
+    }
 
 
 def _card(
@@ -79,7 +86,9 @@ def _card(
     contents = {sample.content for sample in (*own, *extra)}
     for parent in parent_cards(job):
         contents.update(parent.trained_contents)
-        groups.update(parent.trained_groups if set(parent.classes) & set(data.usable.classes) else ())
+        groups.update(
+            parent.trained_groups if set(parent.classes) & set(data.usable.classes) else ()
+        )
     has_flow = bool(data.dataset.flow_layers)
     is_cached = any(task.is_frozen for task in trained.tasks.values())
     return ModelCard(
@@ -89,7 +98,7 @@ def _card(
         fps=data.fps,
         flow=recipe.flow.model_copy(update={"device": "auto"}) if has_flow else None,
         flow_identity=dict(recipe.flow.identity()) if has_flow else None,
-        flow_step=data.clips.step,
+        flow_step=step_of(data.dataset.flow_layers),
         views=recipe.evaluate.views,
         precision=recipe.train.precision if is_cached else "float32",
         thresholds=dict(thresholds),
@@ -117,6 +126,10 @@ def _write(folder: Location, card: ModelCard, trained: Trained, chosen: ChosenFu
     weights = merge_weights(files)
     if card.model.flow and not joint:
         unused = Widths(0, 0)  # An average of scores takes no features.
-        fusion = chosen.fit(trained) if chosen.fit else build_fusion(card.model, unused, unused, len(card.classes))
+        fusion = (
+            chosen.fit(trained)
+            if chosen.fit
+            else build_fusion(card.model, unused, unused, len(card.classes))
+        )
         weights |= fusion.state_dict(prefix="fusion.")
     save_model(folder, card, weights, frozen)

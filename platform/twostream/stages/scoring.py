@@ -39,7 +39,11 @@ def score_samples(job: Job, model: Model, samples: Sequence[Sample]) -> dict[str
     ):
         outputs = _from_cached_features(job, model.folder, trained, samples)
     else:
-        depends_on = {"model": model.identity, "views": config.views.changed(), "probes": config.probes}
+        depends_on = {
+            "model": model.identity,
+            "views": config.views.changed(),
+            "probes": config.probes,
+        }
         work = _Score(model.folder, config)
         outputs = pass_over_videos(job, "scores", work, depends_on, model.data.clips, samples)
     return {name: Scores.of(samples, model.data.usable, outputs[name]) for name in sorted(outputs)}

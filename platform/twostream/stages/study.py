@@ -5,7 +5,6 @@ from collections import defaultdict
 from itertools import product
 from typing import Any
 
-from twostream.cluster import session
 from twostream.config import fingerprint
 from twostream.inference.score_files import read_scores
 from twostream.job.dataset import output_of
@@ -30,8 +29,7 @@ def study(recipe: Recipe) -> tuple[dict[str, Any], Run]:
     tracker = Tracker(recipe.tracking, output)
     key = recipe.changed(without=("store", "output", "tracking"))
     run = Run(tracker, f"{recipe.name} study", key, params=recipe.flat(), tags=tags, once=False)
-    with session.session(), run:
-        session.ship(path for each in variants.values() for path in recipe.override(each).import_paths)
+    with run:
         for number, (split, seed, variant) in enumerate(grid, 1):
             name = f"{variant}, split {split}, seed {seed}"
             log.info("study: run %d of %d: %s", number, len(grid), name)
@@ -39,8 +37,12 @@ def study(recipe: Recipe) -> tuple[dict[str, Any], Run]:
             if config.part == "validation":  # A refit would train on those videos.
                 settings["train.refit"] = False
             with Job(recipe.override(variants[variant] | settings), parent=run) as job:
-                result = evaluate(job, config.part, config.part == "test" or config.measure == "fused")
-            streams = [stream for stream, top1 in result.metrics["top1"].items() if top1 is not None]
+                result = evaluate(
+                    job, config.part, config.part == "test" or config.measure == "fused"
+                )
+            streams = [
+                stream for stream, top1 in result.metrics["top1"].items() if top1 is not None
+            ]
             rows: dict[str, str] = {variant: config.measure if config.measure in streams else "rgb"}
             if variant == next(iter(variants)):
                 rows |= {row: stream for stream, row in ALONE.items() if stream in streams}

@@ -64,7 +64,9 @@ class CachedFeatures:
         """Each stream's features at an index of rows, and perhaps of views."""
         return {
             name: Features(
-                logits[index], pooled[index], (tokens if with_tokens else tokens[:, :, :0])[index].float()
+                logits[index],
+                pooled[index],
+                (tokens if with_tokens else tokens[:, :, :0])[index].float(),
             )
             for name, (logits, pooled, tokens) in self.streams.items()
         }

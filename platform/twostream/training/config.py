@@ -26,7 +26,9 @@ class PhaseConfig(Config):
     min_epoch_samples: int = Field(0, ge=0)  # a smaller dataset is repeated within an epoch
     batch_size: int = Field(32, ge=1)  # over all workers
     optimiser: Literal["adamw", "sgd", "lbfgs"] = "adamw"  # lbfgs fits a frozen stream's head
-    l2: tuple[PositiveFloat, ...] = Field((300, 100, 30, 10, 3, 1), min_length=1)  # lbfgs tries each
+    l2: tuple[PositiveFloat, ...] = Field(
+        (300, 100, 30, 10, 3, 1), min_length=1
+    )  # lbfgs tries each
     lr: float = Field(1e-3, gt=0)
     weight_decay: float = Field(0.05, ge=0)
     warmup: float = Field(0.1, ge=0, le=1)  # the share of steps before the cosine decay

@@ -34,7 +34,9 @@ class HeadFitter:
         if self._is_convex:
             return self._solve(all_folds=True)[1]
         return out_of_fold(
-            lambda fit, held: self._logits(self._descend(self.features.only(fit)), self.features.only(held)),
+            lambda fit, held: self._logits(
+                self._descend(self.features.only(fit)), self.features.only(held)
+            ),
             self.features.folds,
         )
 
@@ -90,7 +92,14 @@ class HeadFitter:
         with seeded(task.seed):
             head, tokens = self._blank_head(), config.head == "attentive"
             descend(
-                head, forward, features, tokens, self._loss, schedule, phase.optimiser, self._chances
+                head,
+                forward,
+                features,
+                tokens,
+                self._loss,
+                schedule,
+                phase.optimiser,
+                self._chances,
             )
         return head
 
@@ -150,7 +159,9 @@ def _regressions(
             line_search_fn="strong_wolfe",
         )
 
-        def objective(scaled: Tensor = scaled, scale: Tensor = scale, costs: Tensor = costs) -> Tensor:
+        def objective(
+            scaled: Tensor = scaled, scale: Tensor = scale, costs: Tensor = costs
+        ) -> Tensor:
             scaled.grad, trial = None, scaled * scale
             total = (loss((inputs @ trial).flatten(0, 1), repeated) * weights.flatten()).sum()
             total = total + (costs * trial.square()).sum() / 2

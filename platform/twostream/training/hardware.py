@@ -57,7 +57,10 @@ def to_device(network: nn.Module, device: torch.device) -> nn.Module:
 
 
 def samples_that_fit(
-    network: nn.Module, forward_one: Callable[[], Tensor], device: torch.device, workers_on_node: int
+    network: nn.Module,
+    forward_one: Callable[[], Tensor],
+    device: torch.device,
+    workers_on_node: int,
 ) -> int:
     """How many samples' activations fit, from what autograd keeps of one.
 

@@ -110,7 +110,9 @@ class Learner:
                 targets = batch.targets[rows][own, : counts[number]]
                 targets = targets.to(self._device, non_blocking=True)
                 logits = logits[own.to(self._device, non_blocking=True)]
-                sums = sums + torch.stack([loss(logits, targets).sum(), hits(logits, targets).sum()])
+                sums = sums + torch.stack(
+                    [loss(logits, targets).sum(), hits(logits, targets).sum()]
+                )
         return sums
 
     def _logits(self, forward: nn.Module, batch: Batch, rows: slice) -> Tensor:

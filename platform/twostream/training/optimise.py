@@ -23,7 +23,9 @@ def build_optimiser(
     for parameter in network.parameters():
         if parameter.requires_grad:
             decay = 0.0 if parameter.ndim <= 1 or parameter in exempt else weight_decay
-            groups.setdefault((decay, layer_decay ** depths.get(parameter, 0)), []).append(parameter)
+            groups.setdefault((decay, layer_decay ** depths.get(parameter, 0)), []).append(
+                parameter
+            )
     settings = [
         {"params": parameters, "weight_decay": decay, "lr_scale": scale}
         for (decay, scale), parameters in groups.items()

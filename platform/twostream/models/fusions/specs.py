@@ -69,4 +69,6 @@ def fusion_spec(name: str | None) -> FusionSpec:
 def search_keys(name: str | None) -> tuple[str, ...]:
     """A plug-in's class may have `search_keys` of its own."""
     keys = fusion_spec(name).search_keys
-    return getattr(load_plugin(name), "search_keys", keys) if name and is_import_path(name) else keys
+    return (
+        getattr(load_plugin(name), "search_keys", keys) if name and is_import_path(name) else keys
+    )

@@ -68,7 +68,9 @@ def _cached(job: Job) -> Swept:
         "views": feature_views(recipe).changed(),
         "augment": recipe.train.augment.changed(),
     }
-    found = _search(job, trained.plan.space, held_out, depends_on, lambda *where: fusion_search().run(*where))
+    found = _search(
+        job, trained.plan.space, held_out, depends_on, lambda *where: fusion_search().run(*where)
+    )
     winner = found.winner
     fusion = ChosenFusion(
         recipe.override(winner.params).model,
@@ -103,7 +105,9 @@ def _end_to_end(job: Job) -> Swept:
     found = _search(job, plan.space, data.usable.validation, depends_on, search)
     winners_job = Job(job.given.for_whole_training(found.winner.params), tracked=False)
     trained = train(winners_job)
-    return Swept(winners_job, trained, final_model(winners_job, trained, unfitted(winners_job)), found)
+    return Swept(
+        winners_job, trained, final_model(winners_job, trained, unfitted(winners_job)), found
+    )
 
 
 def _require_validation(samples: Sequence[Sample]) -> None:
@@ -154,7 +158,9 @@ def _search(
 
 
 def _announce_trial(sweep_run: Run, outcome: Outcome) -> None:
-    log.info("sweep: %s, %s, validation log loss %.4f", outcome.name, outcome.fusion, outcome.log_loss)
+    log.info(
+        "sweep: %s, %s, validation log loss %.4f", outcome.name, outcome.fusion, outcome.log_loss
+    )
     _log_trial(sweep_run, outcome)
 
 

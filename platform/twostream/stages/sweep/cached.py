@@ -78,7 +78,9 @@ class FusionSearch:
         trial = self._trial(proposer.fusions)
         for stream, features in trial.held_out.streams.items():
             values = job.objective.normalise(features.logits.mean(1)).numpy()
-            write_scores(folder / f"validation/{stream}.parquet", Scores.of(self.held_out, usable, values))
+            write_scores(
+                folder / f"validation/{stream}.parquet", Scores.of(self.held_out, usable, values)
+            )
         for name, params in BASELINES.items():
             if not outcome_file(folder, name).is_file():
                 outcome = trial.outcome(name, params)
@@ -102,7 +104,9 @@ class FusionSearch:
         recipe = self.job.recipe.without_secrets()
         held_out = model_features(self.job, self.trained, self.held_out)
         if not self.cross_validates:
-            return _Trial(recipe, self._training_features(self.trained) if _learn(fusions) else None, held_out)
+            return _Trial(
+                recipe, self._training_features(self.trained) if _learn(fusions) else None, held_out
+            )
         streams, everything = {}, self.trained.data.without_validation()
         for name, features in held_out.streams.items():
             _, task = stream_task(self.job, self.trained.plan, name, [everything])

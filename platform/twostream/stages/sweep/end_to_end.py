@@ -79,4 +79,6 @@ def run_trainings(job: Job, folder: Location, on_outcome: Callable[[Outcome], No
             places[key] = str(locate_model(uri, recipe.tracking))
     trial = _Trial(recipe.without_secrets().override(places))
     grace_epochs = recipe.sweep.grace_epochs
-    run_trials(trial, proposer, folder, on_outcome, cpus=0, at_once=at_once, grace_epochs=grace_epochs)
+    run_trials(
+        trial, proposer, folder, on_outcome, cpus=0, at_once=at_once, grace_epochs=grace_epochs
+    )

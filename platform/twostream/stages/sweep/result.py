@@ -35,7 +35,11 @@ class Search:
         )
         if gain.low > 0:
             return f"Flow was worth its cost: {evidence}."
-        opening = "Flow may have helped, but within the noise" if gain.mean > 0.01 else "Flow was not worth its cost"
+        opening = (
+            "Flow may have helped, but within the noise"
+            if gain.mean > 0.01
+            else "Flow was not worth its cost"
+        )
         return f"{opening}: {evidence}; add model.flow=null to go without it."
 
 
@@ -48,7 +52,9 @@ class Swept:
 
     @property
     def fusion(self) -> str | None:
-        return self.search.winner.fusion if self.search else read_card(self.model.folder).model.fusion
+        return (
+            self.search.winner.fusion if self.search else read_card(self.model.folder).model.fusion
+        )
 
     def summary(self) -> dict[str, Any]:
         result = {"model": str(self.model.folder), "trials": 0, "failed_trials": 0}

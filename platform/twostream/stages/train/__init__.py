@@ -1,7 +1,7 @@
 """Train each stream alone, then, if the recipe asks, a fusion end to end."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 
 from twostream.job.job import Job, Step
@@ -40,7 +40,9 @@ def train_streams(
     return trained
 
 
-def _train_on(job: Job, plan: ModelPlan, data: Extracted, on_epoch: OnEpoch | None = None) -> Trained:
+def _train_on(
+    job: Job, plan: ModelPlan, data: Extracted, on_epoch: OnEpoch | None = None
+) -> Trained:
     trained = train_streams(job, plan, data, on_epoch)
     if job.recipe.model.is_joint:
         step, task = joint_task(job, trained)
@@ -63,16 +65,29 @@ def _complete(
                     fit_frozen_head(job, trained, task)
                 watcher.catch_up()
     with ExitStack() as runs:
-        watchers = [_Watcher(runs.enter_context(s), t, on_epoch) for s, t in steps if not t.is_frozen]
+        watchers = [
+            _Watcher(runs.enter_context(s), t, on_epoch) for s, t in steps if not t.is_frozen
+        ]
         if unfinished := [task for step, task in steps if not step.is_done]:
-            job.connect()
-            from twostream.cluster.training import while_training
-
-            for _ in while_training(unfinished, take_turns=job.is_trial):
+            for _ in _while_training(job, unfinished):
                 for watcher in watchers:
                     watcher.catch_up()
         for watcher in watchers:
             watcher.catch_up()
+
+
+def _while_training(job: Job, tasks: Sequence[Task]) -> Iterator[None]:
+    job.connect()
+    from twostream.cluster.locks import exclusive
+    from twostream.cluster.training import while_training
+
+    if not job.is_trial:
+        yield from while_training(tasks)
+        return
+    for task in tasks:  # Trials that run side by side may need the very same stream.
+        with exclusive(str(task.folder)):
+            if not task.weights.is_file():
+                yield from while_training([task])
 
 
 class _Watcher:

@@ -53,7 +53,10 @@ def plan_model(job: Job) -> ModelPlan:
         },
     )
     file, backbones = step.folder / INITIAL.last_file, step.folder.parent / "backbones"
-    if not (step.is_done and all((backbones / n).is_file() for n in file.read_json()["backbones"].values())):
+    if not (
+        step.is_done
+        and all((backbones / n).is_file() for n in file.read_json()["backbones"].values())
+    ):
         job.expect_work()
         from twostream.training.networks import try_networks
 
@@ -61,8 +64,12 @@ def plan_model(job: Job) -> ModelPlan:
         file.write_json(try_networks(candidates, recipe.seed, find, step.folder, backbones))
     found = file.read_json()
     token_fusions = found["token_fusions"] if _caches_fusion_features(recipe) else []
-    if token_fusions and not _tokens_fit(job, found["token_bytes"], recipe.model.fusion or recipe.sweep.space):
-        log.info("sweep: leaving out %s, whose tokens would exceed train.token_gb", token_fusions[0])
+    if token_fusions and not _tokens_fit(
+        job, found["token_bytes"], recipe.model.fusion or recipe.sweep.space
+    ):
+        log.info(
+            "sweep: leaving out %s, whose tokens would exceed train.token_gb", token_fusions[0]
+        )
         kept = {f: keys for f, keys in space.by_fusion.items() if f not in token_fusions}
         space, token_fusions = Space(kept, space.trials), []
     attentive = {
@@ -96,7 +103,11 @@ def weights_digest(place: Location) -> str | None:
     """Of a weights file, or of a saved model, whose frozen files are named by their content."""
     frozen = sorted(read_card(place).frozen.items()) if place.is_folder() else []
     file = place / WEIGHTS_FILE if place.is_folder() else place
-    return hashlib.sha256(file.read_bytes() + str(frozen).encode()).hexdigest() if file.is_file() else None
+    return (
+        hashlib.sha256(file.read_bytes() + str(frozen).encode()).hexdigest()
+        if file.is_file()
+        else None
+    )
 
 
 def _network_identity(job: Job, stream: str) -> dict:
@@ -105,7 +116,9 @@ def _network_identity(job: Job, stream: str) -> dict:
     identity = config.changed()
     for settings in (identity, identity.get("network", {})):
         if settings.get("weights", "imagenet") not in NAMED_WEIGHTS:
-            settings["weights"] = weights_digest(locate_model(settings["weights"], job.recipe.tracking))
+            settings["weights"] = weights_digest(
+                locate_model(settings["weights"], job.recipe.tracking)
+            )
     if "config" in (config.architecture or {}):  # A folder's model is known by its architecture.
         del identity["backbone"]
     return identity | ({"code": code} if (code := job.code_of(config.backbone)) else {})

@@ -48,7 +48,10 @@ def stream_task(
         "pixels": [pixels_identity(job, data, name) for data in datasets],
     }
     if job.recipe.is_frozen(name):
-        depends_on |= {"backbone": plan.backbones[name].name, "views": feature_views(job.recipe).changed()}
+        depends_on |= {
+            "backbone": plan.backbones[name].name,
+            "views": feature_views(job.recipe).changed(),
+        }
     return _task(job, name, datasets, plan.initial_weights(name), depends_on)
 
 
@@ -101,7 +104,10 @@ def _task(
             "batch_norm_shards": config.batch_norm_shards,
         }
     network = recipe.model.streams.get(name)
-    params = phase.model_dump(mode="json") | {"samples": sum(map(len, train)), "refit": not validation}
+    params = phase.model_dump(mode="json") | {
+        "samples": sum(map(len, train)),
+        "refit": not validation,
+    }
     params |= network.model_dump(mode="json", exclude={"architecture"}) if network else {}
     step = job.step(TRAINING, depends_on, name, params)
     return step, Task(
@@ -113,7 +119,11 @@ def _task(
         config=config,
         seed=recipe.seed,
         datasets=[
-            TaskDataset(d.clips, MULTI_LABEL if d.usable.multi_label else SINGLE_LABEL, len(d.usable.classes))
+            TaskDataset(
+                d.clips,
+                MULTI_LABEL if d.usable.multi_label else SINGLE_LABEL,
+                len(d.usable.classes),
+            )
             for d in datasets
         ],
         train=[Example(sample, number) for number, own in enumerate(train) for sample in own],
@@ -123,7 +133,9 @@ def _task(
 
 
 def _refuse_held_out_videos(stream: str, own: Extracted, extras: Sequence[Extracted]) -> None:
-    held_out: Sequence[Sample] = (*own.usable.validation, *own.dataset.catalog.test) if extras else ()
+    held_out: Sequence[Sample] = (
+        (*own.usable.validation, *own.dataset.catalog.test) if extras else ()
+    )
     contents = {sample.content for sample in held_out}
     for extra in extras:
         for sample in extra.usable.train:
