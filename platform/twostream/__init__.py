@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from twostream.store.reader import open_store
 
 __all__ = [
-    *("Backbone", "FeatureFusion", "InputError", "StoreDataset", "compute_flow", "doctor"),
-    *("evaluate", "extract", "load_model", "open_store", "run", "study", "sweep", "train"),
-]
+    "Backbone", "FeatureFusion", "InputError", "StoreDataset", "compute_flow", "doctor", "evaluate",
+    "extract", "load_model", "open_store", "run", "study", "sweep", "train",
+]  # fmt: skip
 __version__ = "0.2.0"
 
 # Each is imported on first use, so that `twostream --help` does not wait for numba and torch.

@@ -1,7 +1,7 @@
 """The pipeline's commands as functions. Each returns the dict that its `--json` prints.
 
 A recipe is a shipped name or a YAML file, and overrides are values by dotted key. A call leaves the
-caller's environment, logging and Ray as they were.
+caller's environment, logging and Ray as they were, and skips the work that is already done.
 """
 
 import os
@@ -61,7 +61,7 @@ def sweep(recipe: RecipeName, overrides: Overrides = None) -> Result:
 
 
 def evaluate(recipe: RecipeName, overrides: Overrides = None) -> Result:
-    """Extract, train, sweep, score the test videos and write the report. Finished work is skipped."""
+    """Extract, train, sweep, score the test videos and write the report."""
     with _job(recipe, overrides) as job:
         result = evaluate_stage(job)
     return result.as_dict() | _tracking(job.run)
@@ -78,7 +78,7 @@ def study(recipe: RecipeName, overrides: Overrides = None) -> Result:
 
 
 def doctor(recipe: RecipeName, overrides: Overrides = None) -> Result:
-    """Make every check of storage, MLflow and the nodes, even those that one machine does without."""
+    """Check storage, MLflow and the nodes, as a job on a cluster does at its start."""
     with _job(recipe, overrides, tracked=False) as job:
         tracker, catalog = job.run.tracker, job.dataset.catalog
         _ = tracker.connection

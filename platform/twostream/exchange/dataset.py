@@ -22,7 +22,8 @@ class StoreDataset(Dataset[dict[str, Any]]):
 
     `labels` maps the ids to use to their classes; without it, every video is used and its class is
     its top folder. For training, K is `segments` and the views come from torch's random generator.
-    Otherwise K is `positions`, evenly spaced centre crops. Snippets are taken at the videos' commonest rate.
+    Otherwise K is `positions`, evenly spaced centre crops.
+    Snippets are taken at the videos' commonest rate.
     """
 
     def __init__(

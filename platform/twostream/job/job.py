@@ -28,7 +28,7 @@ from twostream.training.config import ExtraDataConfig
 log = logging.getLogger(__name__)
 
 # These keys say where and how a job runs. Changing them goes on in the same MLflow run.
-_WHERE_AND_HOW = {
+_WHERE_AND_HOW: Any = {
     **dict.fromkeys(("store", "output", "tracking", "extract", "study"), True),
     "data": {"videos", "splits"},
     "flow": {"device"},

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from twostream.config import Config
-from twostream.models.fusions.specs import FusionSpec, Temporal, fusion_spec
+from twostream.models.fusion_specs import FusionSpec, Temporal, fusion_spec
 from twostream.models.stream_config import FlowStreamConfig, StreamConfig
 from twostream.objectives import ObjectiveName
 from twostream.plugins import is_import_path

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from twostream.errors import InputError, did_you_mean
-from twostream.models.fusions.specs import fusion_spec
+from twostream.models.fusion_specs import fusion_spec
 from twostream.recipes.recipe import Recipe
 from twostream.redaction import redact
 from twostream.search.config import Params, Range

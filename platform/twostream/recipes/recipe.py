@@ -94,7 +94,8 @@ class Recipe(Config):
             )
             if self.train.phase(name).optimiser == "lbfgs" and not is_convex:
                 raise ValueError(
-                    f"lbfgs fits only a linear head on a frozen backbone; set train.{name}.optimiser=adamw"
+                    f"lbfgs fits only a linear head on a frozen backbone; "
+                    f"set train.{name}.optimiser=adamw"
                 )
         if self.flow.step and model.flow_step % self.flow.step:
             raise ValueError(f"flow.step must divide {model.flow_step}, the flow stream's stride")

@@ -81,7 +81,7 @@ def by_class(
         yield _wins(quality, classes, tested)
     rows = [
         [classes[c], int(targets[:, c].sum()), *(float(q[c]) for q in (quality | extra).values())]
-        for c in sorted(tested, key=lambda label: quality[name][label])
+        for c in sorted(tested.tolist(), key=lambda label: quality[name][label])
     ]
     columns = ["Class", "Samples", *(STREAM_NAMES[each] for each in streams), *extra]
     yield Table("classes", title, columns, rows, "The hardest classes come first.")

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from twostream.config import Config
-from twostream.models.fusions.specs import fusion_spec
+from twostream.models.fusion_specs import fusion_spec
 from twostream.objectives.intervals import standard_error
 from twostream.search.config import Params
 from twostream.storage import Location

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from twostream.errors import InputError
 from twostream.models.config import ModelConfig
-from twostream.models.fusions.specs import DEFAULT_FUSIONS, FUSIONS, fusion_spec, search_keys
+from twostream.models.fusion_specs import DEFAULT_FUSIONS, FUSIONS, fusion_spec, search_keys
 from twostream.search.config import Dimension, Range, SweepConfig
 
 _DEFAULT_SPACES: dict[str, dict[str, Dimension]] = {

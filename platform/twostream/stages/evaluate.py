@@ -29,7 +29,7 @@ EVALUATION = StepKind("evaluate", "evaluations", "result.json", version=2)
 def evaluate(
     job: Job, subset: Literal["test", "validation"] = "test", searches: bool = True
 ) -> Evaluation:
-    """On validation, for a study, no test video is read. Unless it `searches`, streams are averaged."""
+    """A study may ask for validation instead, and for averaged streams in place of a search."""
     config, catalog = job.recipe.evaluate, job.dataset.catalog
     if subset == "test":
         refuse_untestable(catalog)

@@ -20,7 +20,7 @@ from twostream.models.tensor_files import read_weights, under
 from twostream.models.two_stream import decide
 from twostream.sampling.clip import Clip
 from twostream.sampling.views import fixed_views
-from twostream.stages.features import model_features
+from twostream.stages.train.features import model_features
 from twostream.stages.train.plan import feature_views
 from twostream.stages.train.tasks import Model, Trained
 from twostream.stages.video_pass import Outputs, pass_over_videos

@@ -24,7 +24,7 @@ def study(recipe: Recipe) -> tuple[dict[str, Any], Run]:
     variants = config.variants or {recipe.name: {}}
     grid = list(product(config.splits or [recipe.data.split], config.seeds, variants))
     results: dict[str, Results] = defaultdict(dict)
-    runs = []
+    runs: list[dict[str, Any]] = []
     tags = {"recipe": recipe.name, "stage": "study"}
     tracker = Tracker(recipe.tracking, output)
     key = recipe.changed(without=("store", "output", "tracking"))

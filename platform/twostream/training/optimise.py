@@ -57,7 +57,7 @@ def freeze(towers: Sequence[nn.Module], phase: PhaseConfig) -> list[nn.Module]:
     for tower in towers:
         norms = [each for each in tower.modules() if isinstance(each, _BatchNorm)]
         if phase.partial_bn:
-            held += filter(_has_statistics, norms[1:])
+            held += [norm for norm in norms[1:] if _has_statistics(norm)]
         if phase.layers == "all" and phase.layer_decay == 1 and not phase.gradient_checkpointing:
             continue
         if not isinstance(tower, Backbone):

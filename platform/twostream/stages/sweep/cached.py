@@ -12,14 +12,14 @@ from twostream.datasets.sample import Sample
 from twostream.inference.score_files import Scores, write_scores
 from twostream.job.dataset import in_content_order
 from twostream.job.job import Job
+from twostream.models.fusion_specs import fusion_spec
 from twostream.models.fusions.base import Fusion
-from twostream.models.fusions.specs import fusion_spec
 from twostream.objectives import metrics
 from twostream.recipes.recipe import Recipe
 from twostream.search.config import Params
 from twostream.search.outcomes import Outcome, outcome_file
 from twostream.search.proposals import Proposer
-from twostream.stages.features import head_fitter, model_features
+from twostream.stages.train.features import head_fitter, model_features
 from twostream.stages.train.tasks import Trained, stream_task
 from twostream.storage import Location
 from twostream.training.cached import CachedFeatures

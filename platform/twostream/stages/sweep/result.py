@@ -29,9 +29,9 @@ class Search:
             return None
         gain = paired_interval(np.subtract(self.winner.sample_hits, alone.sample_hits), self.groups)
         evidence = (
-            f"on {len(self.groups):,} held-out training samples, top-1 is {self.winner.top_k[0]:.3f} "
-            f"with it and {alone.top_k[0]:.3f} without (95% interval of the difference: "
-            f"{gain.low:+.3f} to {gain.high:+.3f})"
+            f"on {len(self.groups):,} held-out training samples, top-1 is "
+            f"{self.winner.top_k[0]:.3f} with it and {alone.top_k[0]:.3f} without "
+            f"(95% interval of the difference: {gain.low:+.3f} to {gain.high:+.3f})"
         )
         if gain.low > 0:
             return f"Flow was worth its cost: {evidence}."

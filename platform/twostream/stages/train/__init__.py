@@ -60,7 +60,7 @@ def _complete(
             with step:
                 watcher = _Watcher(step, task, on_epoch)
                 if not step.is_done:
-                    from twostream.stages.features import fit_frozen_head
+                    from twostream.stages.train.features import fit_frozen_head
 
                     fit_frozen_head(job, trained, task)
                 watcher.catch_up()
