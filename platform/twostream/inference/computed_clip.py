@@ -39,7 +39,7 @@ def computed_clip(
     def encode(place: tuple[Source, int]) -> bytes:
         source, row = place
         if source == "frames":
-            return codec.encode_frame(frames[row])
+            return codec.encode_frame(frames[row], optimise=False)
         assert estimator is not None
         pair = np.stack([frames[row], frames[timing.field_end(row)]])
         return encode_fields(pair, estimator, source)[0]
