@@ -26,9 +26,11 @@ def encode_rows(
         layer: _FlowRows(layer, start, estimator) for layer in layers if layer.flow and estimator
     }
     stores_frames = any(layer.flow is None for layer in layers)
+    # Optimised tables save 4% of the bytes, which is not worth their time beside the fast solver.
+    optimise = not (estimator and estimator.solve_halved)
     for frame in frames:
         if stores_frames and len(jpegs) < SEGMENT_FRAMES:
-            jpegs.append(codec.encode_frame(frame))
+            jpegs.append(codec.encode_frame(frame, optimise))
         for flow in flows.values():
             flow.add(frame)
     return {layer: flows[layer].finish() if layer.flow else jpegs for layer in layers}
