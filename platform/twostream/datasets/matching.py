@@ -98,7 +98,7 @@ class Matcher:
         for exact in (path, beside_list, *(f"{top}/{path}" for top in self._tops[row.subset])):
             if exact in self._files:
                 return exact, _Fit.EXACT
-            if len(videos := self._by_path.get(normalize("NFC", exact), ())) == 1:
+            if len(videos := self._by_path.get(normalize("NFC", exact), [])) == 1:
                 return videos[0], _Fit.EXACT
         *folders, name = _key(path).split("/")
         ranked: dict[tuple[int, int, _Fit], list[str]] = defaultdict(list)
