@@ -37,6 +37,8 @@ _LEAN = {
 }
 _WORKER_SETTINGS = {
     "RAY_worker_niceness": "0",
+    # Warm workers would otherwise be ended as soon as a short training or sweep takes the cores.
+    "RAY_idle_worker_killing_time_threshold_ms": "60000",
     # The first workers start while the driver plans, and load what Data, Train and Tune all need.
     "RAY_enable_worker_prestart": "1",
     "RAY_prestart_worker_first_driver": "0",
