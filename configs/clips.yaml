@@ -1,14 +1,23 @@
 # twostream run clips data.videos=VIDEOS [data.splits=LISTS]
 #
-# The first choice for your own videos. A frozen X-CLIP sees eight frames of each sample in one
-# stream, and eight pictures of its flow in the other. Each passes through it once, so new labels
-# or another split take seconds. docs/results.md has its measured accuracy and time.
+# The first choice for your own videos, on a CPU or a GPU. A frozen X-CLIP sees eight frames of each
+# sample, and a frozen DINOv2 sees eight pictures of its flow. A sample passes through them once, so
+# new labels or another split take seconds. docs/results.md has its measured accuracy and time.
 
 flow: {method: tvl1-fast}
 
 model:
-  rgb: {backbone: "transformers:microsoft/xclip-base-patch32"}
-  flow: {backbone: "transformers:microsoft/xclip-base-patch32", picture: true, stride: 3}
+  rgb: {backbone: "transformers:microsoft/xclip-base-patch32", pooling: change}
+  flow:
+    backbone: vit_small_patch14_dinov2.lvd142m
+    pooling: change
+    picture: true
+    spread: true
+    size: 112
+    length: 8
+    stride: 4
+    bound: 4
+    subtract_mean: false  # The camera's own motion is evidence too.
 
 train: {layers: head, optimiser: lbfgs, refit: true}
 
@@ -19,4 +28,4 @@ sweep:
     model.rgb_weight: {low: 0, high: 1}
     model.combine: [logits]
 
-evaluate: {positions: 1, scale: null}
+evaluate: {positions: 1, scale: null}  # One view shows the whole frame.

@@ -1,9 +1,11 @@
 # twostream run hybrid-cpu data.videos=VIDEOS [data.splits=LISTS]
 #
 # The backbones of `hybrid`, cut to fit 2 cores and a few hundred videos: ViT-Tiny stays frozen
-# under a linear classifier, and MobileNetV2 starts from ImageNet on flow at half size. It takes
-# every third field, so that its ten span about a second.
+# under a linear classifier, and MobileNetV2 starts from ImageNet on flow at half size. Each field
+# spans three frames, so that its ten cover about a second.
 # docs/results.md has its measured accuracy and time.
+
+flow: {method: tvl1-fast}
 
 model:
   rgb: {backbone: vit_tiny_patch16_224.augreg_in21k_ft_in1k}
@@ -12,7 +14,7 @@ model:
 train:
   min_epoch_samples: 768  # so that a very small dataset still gets enough steps
   refit: true  # with so few videos, the fifth that validates is worth training on too
-  rgb: {layers: head, epochs: 4, lr: 3e-3}
+  rgb: {layers: head, optimiser: lbfgs}
   flow: {epochs: 26, lr: 1e-3, label_smoothing: 0.1}
 
 sweep:

@@ -16,8 +16,7 @@ class StreamConfig(FrameInput):
     dropout: float = Field(0.0, ge=0, lt=1)
     pooling: Literal["model", "change"] = "model"  # "change" keeps the order of time
     head: Literal["linear", "attentive"] = "linear"
-    tokens: int = Field(64, ge=1)  # the most that are kept of a view, for a frozen attentive head
-    spread: bool = False  # whether a snippet is spread evenly over the whole sample
+    tokens: int = Field(64, ge=1)  # the most of a view that a head or a fusion attends to
     # Filled in from a video model's own files, so that a saved model can be built offline.
     architecture: dict[str, Any] | None = None
 

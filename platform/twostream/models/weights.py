@@ -8,8 +8,8 @@ import torch
 from twostream.errors import InputError, did_you_mean
 from twostream.models.backbones.adaptation import WeightsMismatchError, load_adapted
 from twostream.models.backbones.base import Backbone
-from twostream.models.card import WEIGHTS_FILE, read_card
 from twostream.models.flow_network import FlowNetwork
+from twostream.models.saved import read_model_weights
 from twostream.models.stream import Stream
 from twostream.models.stream_config import NAMED_WEIGHTS
 from twostream.models.tensor_files import Weights, read_weights
@@ -43,8 +43,7 @@ def _load(
         _load_pretrained(network, key)
         return
     if (place := find(source)).is_folder():
-        read_card(place)
-        saved = _read_file(place / WEIGHTS_FILE, key)
+        saved = read_model_weights(place)
         weights = {name.removeprefix(saved_prefix): tensor for name, tensor in saved.items()}
     else:
         weights = network.own_names(_read_file(place, key))
