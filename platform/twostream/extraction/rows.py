@@ -30,7 +30,7 @@ def encode_rows(
     optimise = not (estimator and estimator.solve_halved)
     for frame in frames:
         if stores_frames and len(jpegs) < SEGMENT_FRAMES:
-            jpegs.append(codec.encode_frame(frame, optimise))
+            jpegs.append(codec.encode_frame(frame, optimise=optimise))
         for flow in flows.values():
             flow.add(frame)
     return {layer: flows[layer].finish() if layer.flow else jpegs for layer in layers}
