@@ -103,10 +103,11 @@ class Hosts:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
 
-    def submit(self, job, *arguments):
+    def submit(self, job, *arguments, environment=()):
         log = self.folder / f"job-{next(self._jobs)}.log"
         command = [
             *("ray", "job", "submit", "--runtime-env", "cluster/runtime-env.yaml", "--"),
+            *environment,
             *("python", f"jobs/{job}.py", *map(str, arguments), "--json"),
         ]
         # No keys here: they are the nodes' alone.

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from cluster.hosts import HEAD, wait_for
 from cluster.relay import Trap
 from twostream import open_store
+from twostream.storage import locate
 from twostream.store.layers import FRAMES
 
 pytestmark = pytest.mark.cluster
@@ -17,22 +19,23 @@ pytestmark = pytest.mark.cluster
 RECIPE, CALM_STORE = "s3://twostream/recipe.yaml", "s3://twostream/calm/store"
 VIDEOS, EPOCHS, STEPS, TRIALS = 48, 4, 16, 4
 STREAMS = ("rgb", "flow")
-DRIVER, WORKER = r"python jobs/", r"ray::(.*Map|RayTrainWorker|ImplicitFunc)"
+DRIVER, WORKER = r"python jobs/", r"ray::(.*Map|RayTrainWorker|ResourceTrainable|_TrialActor)"
 SHARD, CHECKPOINT = r"PUT \S+/shards/", r"PUT \S+/{}-\w+/checkpoint.pt".format
+STARTING_WEIGHTS = r"GET \S+/initial/\w+/rgb.safetensors"
 
 
-def submit(lab, job, name, *overrides, store=None):
+def submit(lab, job, name, *overrides, store=None, **options):
     """Each name has a store, an output and an MLflow experiment of its own."""
     store = store or lab.bucket / name / "store"
     places = f"store={store}", f"output={lab.bucket}/{name}/output", f"tracking.experiment={name}"
-    return lab.hosts.submit(job, RECIPE, *places, *overrides)
+    return lab.hosts.submit(job, RECIPE, *places, *overrides, **options)
 
 
 def copies(lab, name):
     """How many times the layers hold each video: {times: videos}."""
     store = open_store(lab.bucket / name / "store")
     indexes = store.index(FRAMES), store.index(store.flow_layer())
-    return Counter(len(places) for index in indexes for places in index.videos.values())
+    return Counter(len(index.placed(file.content)) for index in indexes for file in store.files())
 
 
 def assert_holds_what_the_calm_store_does(lab, name):
@@ -124,7 +127,7 @@ def test_the_whole_pipeline_runs_from_s3_to_s3_on_both_hosts(calm, lab):
     both = {HEAD, lab.hosts.worker}
     # The worker's one core is the GPU pool's, so its shards came through that pool.
     assert lab.s3.senders(r"PUT \S+/flow-\S+/shards/") == both
-    assert lab.s3.senders(r"GET \S+/initial/rgb-") == both
+    assert lab.s3.senders(STARTING_WEIGHTS) == both
 
     assert calm["videos"] == 12
     assert calm["model"].startswith("s3://") and calm["report"].startswith("s3://")
@@ -141,12 +144,25 @@ def test_the_whole_pipeline_runs_from_s3_to_s3_on_both_hosts(calm, lab):
     assert {"recipe.yaml", "report.html", "model.safetensors"} <= artifacts
 
 
+def test_plug_ins_reach_every_worker_and_a_frozen_stream_is_cached_on_s3(calm, lab):
+    overrides = (
+        *("model.rgb.backbone=mine:Net", "model.flow.backbone=mine:Net", "model.fusion=mine:Sum"),
+        *("train.loss=mine:loss", "train.rgb.layers=head", "train.epochs=1", "sweep.trials=2"),
+    )
+    path = f"PYTHONPATH=$PYTHONPATH:{Path(__file__).with_name('plug_ins')}"
+    result = submit(lab, "run", "own", *overrides, store=CALM_STORE, environment=[path]).result()
+    assert (result["fusion"], result["videos"]) == ("mine:Sum", 12)
+    assert lab.s3.senders(r"GET \S+/initial/\w+/flow.safetensors") == {HEAD, lab.hosts.worker}
+    files = [entry.path for entry in locate(result["model"]).walk()]
+    assert sum(name.startswith("frozen-") for name in files) == 1
+
+
 def test_elastic_training_goes_on_without_a_lost_node(calm, lab):
     loss = trap(lab, CHECKPOINT("rgb"), lose_node, skip=4)
     overrides = "train.workers=[1,2]", "model.flow=null"
     submit(lab, "train", "elastic", *overrides, store=CALM_STORE).result()
     assert_sprung(loss)
-    assert len(lab.s3.senders(r"GET \S+/initial/rgb-")) == 2
+    assert len(lab.s3.senders(STARTING_WEIGHTS)) == 2
     assert [step for step, _ in curves(lab, "elastic")["train rgb", "train/loss"]] == [1, 2, 3, 4]
 
 
@@ -239,7 +255,7 @@ def test_a_killed_sweep_repeats_no_trial_and_duplicates_no_run(calm, lab):
 
     lab.s3.requests.clear()
     result = submit(lab, "evaluate", "shaken", store=CALM_STORE).result()
-    assert len(lab.s3.matching(r"PUT \S+/trial-\d+.safetensors")) == TRIALS - 2
+    assert len(lab.s3.matching(r"PUT \S+/trial-\d+.json")) == TRIALS - 2
     assert before.items() <= trials().items()
     assert result["top1"] == calm["top1"]
     shaken, undisturbed = (
@@ -267,7 +283,7 @@ def test_a_damaged_shard_fails_the_job_and_the_next_extraction_mends_it(calm, la
         for entry in shards.walk():
             (shards / entry.path).write_bytes(bytes(entry.size))
 
-    trap(lab, r"GET \S+/initial/rgb-", damage)  # after the job has looked the store over
+    trap(lab, STARTING_WEIGHTS, damage)  # after the job has looked the store over
     log = submit(lab, "train", "mended", "train.workers=1", "train.max_restarts=0").failure()
     assert f"twostream: The shard {shards}/" in log and "`twostream extract` mends it" in log
     assert "Traceback" not in log

@@ -60,6 +60,18 @@ def twice():
     print(json.dumps(found))
 
 
+def then_own():
+    """A caller that starts a Ray of its own afterwards. Its home is the current folder."""
+    import ray
+
+    with session.session():
+        session.connect()
+    Path("ray_bootstrap_config.yaml").write_text("{}")
+    ray.init(include_dashboard=False, logging_level=logging.ERROR)
+    print(json.dumps(ray.get(ray.remote(lambda: 6 * 7).remote())))
+    ray.shutdown()
+
+
 def plug_in():
     from twostream.cluster.batches import run_batches
     from twostream.plugins import load_plugin

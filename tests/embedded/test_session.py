@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 import twostream
+from twostream.cluster.embedded import LOOPBACK_ONLY
 
 from .waiting import wait_for
 
@@ -81,6 +82,10 @@ def test_sessions_stay_on_loopback_and_leave_the_caller_as_it_was(machine):
     assert (machine.work / "first").exists()
     assert "Still heard" in (machine.work / "caller.log").read_text()
     assert machine.is_clean()
+
+
+def test_the_caller_can_start_its_own_ray_afterwards(machine):
+    assert printed(machine.run("then_own", HOME=str(machine.work), **LOOPBACK_ONLY)) == 42
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,6 @@ _START = (
 )
 _PREFIX, _LOG = "twostream-", "ray-start.log"
 _LONGEST_PARENT = 20  # Ray's sockets lie deep in the folder, and their paths have 103 bytes
-_TOKEN = secrets.token_hex()  # a process keeps the first token that it uses
 
 
 class EmbeddedRay:
@@ -83,7 +82,7 @@ def token_setting() -> dict[str, str]:
     """Nothing if the user has a token for Ray, which this process may already have loaded."""
     is_set = os.environ.keys() & {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"}
     has_token = is_set or (Path.home() / ".ray/auth_token").is_file()
-    return {} if has_token else {"RAY_AUTH_TOKEN": _TOKEN}
+    return {} if has_token else {"RAY_AUTH_TOKEN": secrets.token_hex()}
 
 
 @contextmanager

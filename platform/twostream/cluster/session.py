@@ -49,8 +49,9 @@ def session() -> Iterator[None]:
     if _current:
         yield
         return
-    with process_state.restored(), process_state.sigterm_as_ctrl_c():
-        ending = _current = _Session()
+    ending = _Session()
+    with _token_forgotten(ending), process_state.restored(), process_state.sigterm_as_ctrl_c():
+        _current = ending
         try:
             yield
         finally:
@@ -58,6 +59,18 @@ def session() -> Iterator[None]:
                 _current = None
                 shipping.forget()
                 ending.cleanup.close()
+
+
+@contextmanager
+def _token_forgotten(ending: _Session) -> Iterator[None]:
+    """Ray caches the embedded Ray's token, with which the caller's own `ray.init` would fail."""
+    try:
+        yield
+    finally:
+        if ending.own_ray and "ray" in sys.modules:
+            from ray.cluster_utils import reset_auth_token_state
+
+            reset_auth_token_state()
 
 
 def start() -> None:
