@@ -22,11 +22,13 @@ import numpy as np
 import torch
 
 from benchmarks.page import machine, publish, table
-from twostream.datasets.catalog import Catalog, Video
+from twostream.datasets.catalog import Catalog
+from twostream.datasets.sample import Sample
 from twostream.exchange.rawframes_export import export_rawframes
-from twostream.sampling.clip import Clip
+from twostream.sampling.clip import ClipSource
 from twostream.sampling.config import AugmentConfig, FlowInput, ViewsConfig
-from twostream.sampling.snippets import sample
+from twostream.sampling.snippets import read_snippets
+from twostream.sampling.timing import usual_rate
 from twostream.sampling.views import View, fixed_views, random_views
 from twostream.storage import locate
 from twostream.store.reader import Store, open_store
@@ -61,17 +63,18 @@ def _peer_python() -> Path:
 
 
 def loading_table(store: Store, tree: Path) -> str:
-    videos = [Video(video, 0, "", 0, 0) for video in store.ids[:: len(store.ids) // _VIDEOS]]
-    catalog = Catalog(store.root, "", ("all",), tuple(videos), (), (), ())
+    ids = store.ids[:: len(store.ids) // _VIDEOS]
+    videos = tuple(Sample(id, store.named(id).content, (0,), id) for id in ids)
+    catalog = Catalog(store.root, "", ("all",), False, videos, (), (), ())
     export_rawframes(store, store.flow_layer(), catalog, locate(tree), bound=20)
     cv2.setNumThreads(1)
     torch.set_num_threads(1)
-    rng, layers = np.random.default_rng(0), {"forward": store.flow_layer()}
+    rng = np.random.default_rng(0)
+    clips = ClipSource(store.root, {"forward": store.flow_layer()}, usual_rate(map(store.fps, ids)))
     test_views = fixed_views(ViewsConfig(positions=25, crops=5, flip=True))
 
     def ours(length: int, views: Callable[[], list[View]], at: int) -> object:
-        clip = Clip.stored(store, layers, videos[at].id)
-        return sample(clip, {"flow": FlowInput(length=length)}, views())
+        return read_snippets(clips.clip(videos[at]), {"flow": FlowInput(length=length)}, views())
 
     rows = []
     for name, snippets, length in (
@@ -81,7 +84,9 @@ def loading_table(store: Store, tree: Path) -> str:
     ):
         testing = snippets == 25
         views = (
-            test_views.copy if testing else partial(random_views, rng, AugmentConfig(), snippets)
+            test_views.copy
+            if testing
+            else partial(random_views, rng, AugmentConfig(flip=True), snippets)
         )
         builders = _mmaction(tree, snippets, length, testing), partial(ours, length, views)
         rounds = range(1 if testing else _ROUNDS)

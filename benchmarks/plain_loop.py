@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset, RandomSampler
 
-from twostream.models.config import StreamConfig
+from twostream.models.stream_config import StreamConfig
 
 _WARM_UP_STEPS, _TIMED_STEPS = 1, 5
 

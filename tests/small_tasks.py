@@ -4,13 +4,16 @@ import torch
 
 from made_stores import extract_here, flow_layer
 from twostream.datasets.config import SquaresConfig
+from twostream.datasets.sample import Sample
 from twostream.datasets.squares import generate_squares
 from twostream.models.tensor_files import write_weights
+from twostream.objectives import SINGLE_LABEL
 from twostream.recipes.loading import load_recipe
+from twostream.sampling.clip import ClipSource
 from twostream.sampling.config import Example
 from twostream.storage import locate
 from twostream.training.networks import starting_stream
-from twostream.training.task import Task
+from twostream.training.task import Task, TaskDataset
 
 
 def squares_store(folder):
@@ -21,19 +24,22 @@ def squares_store(folder):
 def flow_task(store, folder, *overrides):
     recipe = load_recipe("quickstart", ["train.epochs=4", "train.batch_size=7", *overrides])
     classes = sorted({video.partition("/")[0] for video in store.ids})
-    examples = [Example(video, classes.index(video.partition("/")[0])) for video in store.ids]
+    examples = [
+        Example(Sample(id, store.named(id).content, (classes.index(id.partition("/")[0]),), id))
+        for id in store.ids
+    ]
     initial = locate(folder) / "initial.safetensors"
-    write_weights(initial, starting_stream("flow", recipe.model.flow, 6, seed=0).state_dict())
+    stream, _ = starting_stream("flow", recipe.model.flow, seed=0)
+    write_weights(initial, stream.backbone.state_dict())
+    clips = ClipSource(store.root, {"forward": flow_layer()}, fps=None)
     return Task(
         name="flow",
         folder=locate(folder),
-        initial_weights=initial,
+        initial_weights=[("flow.backbone.", initial)],
         model=recipe.model,
         config=recipe.train,
         seed=0,
-        stores=[store.root],
-        layers={"forward": flow_layer()},
-        class_counts=[6],
+        datasets=[TaskDataset(clips, SINGLE_LABEL, 6)],
         train=[example for at, example in enumerate(examples) if at % 4],
         validation=examples[::4][:7],
     )

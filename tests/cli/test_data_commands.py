@@ -92,4 +92,4 @@ def test_a_third_folder_beside_train_and_val_is_not_taken_for_a_class(twostream,
         write_video(tmp_path / name / "a.mp4", panning(3), 25)
     ended = twostream("check", "hybrid", f"data.videos={tmp_path}")
     assert ended.status == 2
-    assert "also 'unlabelled', which is no split" in ended.stderr
+    assert "also 'unlabelled', which names no subset" in ended.stderr

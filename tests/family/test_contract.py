@@ -1,33 +1,31 @@
 """What every recipe and every fusion must do. A new one is tested without a line added here."""
 
-from typing import get_args
-
 import pytest
 import torch
 from torch.testing import assert_close
 
 from family.reduced import RECIPES, distinct_models
 from models.small import random_inputs, save, small_config
-from twostream.models.config import FEATURE_FUSIONS, MAP_FUSIONS, FusionName
+from twostream.models.fusion_specs import FUSIONS
 from twostream.models.saved import read_model
-from twostream.models.two_stream import TwoStreamModel
+from twostream.models.two_stream import blank_model
 from twostream.recipes.loading import load_recipe, shipped_recipes
-from twostream.training.optimise import classification_loss
 
-FUSIONS = get_args(FusionName)
 _RAFT = {"weights": "scratch", "iterations": 1}
 MODELS = {
     **distinct_models(),
     **{name: small_config(fusion=name, segments=2) for name in FUSIONS},
     **{
         f"{name} end to end": small_config(fusion=name, end_to_end=True)
-        for name in ("late", *FEATURE_FUSIONS)
+        for name in FUSIONS
+        if FUSIONS[name].end_to_end == "optional"
     },
     **{
         f"{name} over time, two towers": small_config(
             fusion=name, towers=2, segments=2, temporal="auto"
         )
-        for name in MAP_FUSIONS
+        for name in FUSIONS
+        if FUSIONS[name].end_to_end == "always"
     },
     **{
         f"{name} flow network": small_config(
@@ -40,7 +38,7 @@ MODELS = {
 
 def assert_trainable(network, logits):
     """A parameter without a gradient would leave data-parallel workers waiting for it."""
-    loss = classification_loss(logits, torch.tensor([0, 2])).mean()
+    loss = torch.nn.functional.cross_entropy(logits, torch.tensor([0, 2]))
     assert loss.isfinite()
     trainable = {name: each for name, each in network.named_parameters() if each.requires_grad}
     if trainable:
@@ -59,7 +57,7 @@ def case(name, config):
 @pytest.mark.parametrize("config", [case(*each) for each in MODELS.items()])
 def test_contract(config, tmp_path):
     torch.manual_seed(0)
-    model, inputs = TwoStreamModel(config, classes=3).train(), random_inputs(config)
+    model, inputs = blank_model(config, classes=3).train(), random_inputs(config)
 
     for network in filter(None, [*model.streams.values(), model.joint]):
         assert_trainable(network, network(inputs))

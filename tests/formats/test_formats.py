@@ -11,7 +11,7 @@ import twostream
 from twostream.store.upkeep import verify
 from video_files import difference, panning
 
-FORMAT_1 = Path(__file__).parent / "1"
+FORMAT_1, FORMAT_2 = (Path(__file__).parent / number for number in "12")
 
 
 def test_a_store_of_format_1_opens_whole(tmp_path):
@@ -26,11 +26,26 @@ def test_a_store_of_format_1_opens_whole(tmp_path):
         np.testing.assert_allclose(flow, np.broadcast_to([x, 0], (4, 24, 32, 2)), atol=0.1)
 
 
-def test_a_model_of_format_1_predicts_what_it_did():
-    then = json.loads((FORMAT_1 / "prediction.json").read_text())
-    now = twostream.load_model(FORMAT_1 / "model").predict(FORMAT_1 / "right.mp4")
+def test_a_store_of_format_2_opens_whole(tmp_path):
+    store = twostream.open_store(shutil.copytree(FORMAT_2 / "store", tmp_path / "store"))
+    assert (store.ids, list(store.failures), verify(store)) == (["pan é.mp4"], ["empty.avi"], [])
+    np.testing.assert_allclose(store.named("pan é.mp4").times, np.arange(8) / 25)
+    frames, originals = store.frames("pan é.mp4", range(8)), panning(8, 24, 32)
+    nearest = [np.argmin([difference(frame, each) for each in originals]) for frame in frames]
+    assert nearest == list(range(8))
+    assert [layer.step for layer in store.flow_layers] == [2, 2]
+    for direction, x in (("forward", 1), ("backward", -1)):
+        flow = store.flow("pan é.mp4", range(7), direction=direction)
+        np.testing.assert_allclose(np.median(flow, (1, 2)), [[x, 0]] * 7, atol=0.1)
+
+
+@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2], ids=["format 1", "format 2"])
+def test_a_saved_model_predicts_what_it_did(folder):
+    then = json.loads((folder / "prediction.json").read_text())
+    now = twostream.load_model(folder / "model").predict(folder / "right.mp4")
     pairs = [
         (now["top"], then["top"]),
+        (now.get("labels", []), then.get("labels", [])),
         *((now["streams"][s], then["streams"][s]) for s in ("rgb", "flow")),
     ]
     for guesses in pairs:

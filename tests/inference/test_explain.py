@@ -3,16 +3,17 @@ import pytest
 import torch
 
 from twostream.inference.explain import grad_cam
-from twostream.models.config import StreamConfig
 from twostream.models.stream import Stream
+from twostream.models.stream_config import StreamConfig
 
 
+@pytest.mark.parametrize("head", ["linear", "attentive"])
 @pytest.mark.parametrize("backbone", ["test_resnet", "test_vit"])
-def test_the_heat_is_where_the_evidence_is(backbone):
+def test_the_heat_is_where_the_evidence_is(backbone, head):
     """A network that has learned to tell a red corner from a blue one should look at the corner."""
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    stream = Stream("rgb", StreamConfig(backbone=backbone, size=128), classes=2)
+    stream = Stream("rgb", StreamConfig(backbone=backbone, size=128, head=head), classes=2)
 
     def batch(count):
         images, labels = torch.rand(count, 1, 1, 3, 128, 128) * 0.2, torch.arange(count) % 2

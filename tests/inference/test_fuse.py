@@ -13,7 +13,7 @@ def ours(tmp_path):
     values = np.log([[0.6, 0.3, 0.1], [0.2, 0.5, 0.3]])
     write_scores(
         locate(tmp_path / "ours.parquet"),
-        Scores(["a.avi", "b.avi"], ["x", "y", "z"], values, np.array([0, 2])),
+        Scores(["a.avi", "b.avi"], ["x", "y", "z"], values, np.eye(3, dtype=bool)[[0, 2]]),
     )
     return tmp_path / "ours.parquet"
 
@@ -57,6 +57,17 @@ def test_a_mismatch_is_an_error(twostream, ours, tmp_path, theirs, message):
     assert ended.status == 2 and message in ended.stderr
 
 
+def test_files_with_several_labels_a_video_are_fused_class_by_class(twostream, tmp_path):
+    (tmp_path / "a.csv").write_text("video,label,x,y,z\na,x;y,0.9,0.3,0.4\nb,z,0.1,0.4,0.8\n")
+    (tmp_path / "b.csv").write_text("video,x,y,z\na,0.7,0.9,0\nb,0.1,0.2,0.6\n")
+    options = ("--combine", "probabilities", "--out", tmp_path / "fused.parquet", "--json")
+    result = twostream("fuse", tmp_path / "a.csv", tmp_path / "b.csv", *options).json
+    fused = read_scores(locate(tmp_path / "fused.parquet"))
+    np.testing.assert_allclose(1 / (1 + np.exp(-fused.values)), [[0.8, 0.6, 0.2], [0.1, 0.3, 0.7]])
+    assert fused.label_names() == ["x;y", "z"]
+    assert [each["map"] for each in (result["sources"][0], result["fused"])] == [2.5 / 3, 1]
+
+
 def test_the_index_column_of_pandas_needs_no_name(tmp_path):
     (tmp_path / "s.csv").write_text(",cat,dog\nv1,0.9,0.1\nv2,0.2,0.8\n")
     scores = read_scores(locate(tmp_path / "s.csv"))
@@ -65,11 +76,16 @@ def test_the_index_column_of_pandas_needs_no_name(tmp_path):
 
 def test_fitted_weights_find_the_useful_file_on_other_videos(twostream, tmp_path):
     rng, labels = np.random.default_rng(0), np.arange(300) % 3
-    for part in ("test", "val"):
+    for subset in ("test", "val"):
         for name, signal in (("good", 2), ("noise", 0)):
             values = rng.normal(size=(300, 3)) + signal * np.eye(3)[labels]
-            scores = Scores([f"{part}{at}" for at in range(300)], ["x", "y", "z"], values, labels)
-            write_scores(locate(tmp_path / f"{part}-{name}.parquet"), scores)
-    test, val = (sorted(tmp_path.glob(f"{part}-*")) for part in ("test", "val"))
+            scores = Scores(
+                [f"{subset}{at}" for at in range(300)],
+                ["x", "y", "z"],
+                values,
+                np.eye(3, dtype=bool)[labels],
+            )
+            write_scores(locate(tmp_path / f"{subset}-{name}.parquet"), scores)
+    test, val = (sorted(tmp_path.glob(f"{subset}-*")) for subset in ("test", "val"))
     assert twostream("fuse", *test, "--fit", *val, "--json").json["weights"][0] > 0.9
     assert "needs other videos" in twostream("fuse", *test, "--fit", *test).stderr

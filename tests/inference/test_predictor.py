@@ -22,7 +22,7 @@ def test_prediction_resamples_to_the_models_rate_as_extraction_did(tmp_path):
     store, _ = extract_here(tmp_path, tmp_path / "store", "block", fps=25)
     assert (store.num_frames("fast.mp4"), store.fps("fast.mp4")) == (20, 25)
     assert store.flow("fast.mp4", [3])[0, 12, 16, 0] == pytest.approx(2, abs=0.1)
-    assert twostream.load_model(folder).clip(tmp_path / "fast.mp4").num_frames == 20
+    assert len(twostream.load_model(folder).clip(tmp_path / "fast.mp4").timing.times) == 20
 
 
 def test_a_long_video_takes_no_more_memory_than_a_short_one(tmp_path):

@@ -8,7 +8,7 @@ from twostream.models.card import ModelCard
 from twostream.models.config import ModelConfig
 from twostream.models.saved import save_model
 from twostream.models.stream import blank_snippets
-from twostream.models.two_stream import TwoStreamModel
+from twostream.models.two_stream import blank_model
 from twostream.sampling.config import ViewsConfig
 from twostream.storage import locate
 from twostream.video.config import FrameConfig
@@ -23,7 +23,7 @@ def small_config(rgb=(), flow=(), **settings):
 
 def small_model(classes=3, **settings):
     torch.manual_seed(0)
-    return TwoStreamModel(small_config(**settings), classes).eval()
+    return blank_model(small_config(**settings), classes).eval()
 
 
 def random_inputs(config, videos=2):
@@ -46,18 +46,20 @@ def as_if_trained(network):
     return network
 
 
-def save(model, folder, classes=None, trained_groups=()):
+def save(model, folder, classes=None, trained_groups=(), **about):
     count = model.stream("rgb").head.out_features
+    flow = FlowConfig(method="farneback")
     card = ModelCard(
         classes=classes or [f"class {number}" for number in range(count)],
         model=model.config,
-        frames=FrameConfig(),
-        flow=FlowConfig(),
-        flow_identity=None,
-        views=ViewsConfig(),
+        frames=FrameConfig(short_side=None),
+        flow=flow,
+        flow_identity=flow.identity(),
+        views=ViewsConfig(positions=2),
         trained_groups=trained_groups,
+        **about,
     )
-    save_model(locate(folder), model, card)
+    save_model(locate(folder), card, model.state_dict(), {})
     return locate(folder)
 
 

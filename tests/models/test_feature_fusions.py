@@ -6,10 +6,10 @@ from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from twostream.models.config import FEATURE_FUSIONS, ModelConfig
-from twostream.models.features import Features
-from twostream.models.fusions.build import build_fusion
-from twostream.models.fusions.features import Widths
+from twostream.models.config import ModelConfig
+from twostream.models.features import Features, Widths
+from twostream.models.fusion_specs import FUSIONS
+from twostream.models.fusions.base import build_fusion
 
 R, FLOW = torch.tensor([1.0, 2]), torch.tensor([5.0, -2])
 
@@ -86,7 +86,7 @@ def test_cross_attention_is_torchs_attention_over_the_other_streams_tokens():
     assert_close(fusion(rgb, flow), fusion.head(torch.cat([r_informed, f_informed], -1))[:, 0])
 
 
-@pytest.mark.parametrize("name", FEATURE_FUSIONS)
+@pytest.mark.parametrize("name", [name for name in FUSIONS if FUSIONS[name].learns_on == "train"])
 def test_snippets_are_fused_one_by_one_and_their_logits_averaged(name):
     fusion = fusion_of(name, rgb=(6, 5), flow=(9, 7), width=8)
     streams = features(6, 5, 10, snippets=3), features(9, 7, 4, snippets=3)

@@ -4,9 +4,9 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from models.small import random_inputs, small_model
-from twostream.models.config import StreamConfig
 from twostream.models.fusions.towers import cut
 from twostream.models.stream import Stream
+from twostream.models.stream_config import StreamConfig
 
 # Two channels at two positions, as [N,D,depth,h,w].
 RGB = torch.tensor([[1.0, 2], [0, 3]]).view(1, 2, 1, 1, 2)

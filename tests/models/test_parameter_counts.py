@@ -34,7 +34,7 @@ def test_cnn_m_under_a_mean_of_scores(towers):
     ],
 )
 def test_cnn_m_fused_at_the_last_relu(towers, fusion, count):
-    joint = TwoStreamModel(ModelConfig(**CNN_M, fusion=fusion), 101, towers).joint
+    joint = TwoStreamModel(ModelConfig(**CNN_M, fusion=fusion), towers).joint
 
     assert parameters(joint) == count
     assert joint.rgb_below(torch.zeros(1, 1, 1, 3, 224, 224)).shape == (1, 512, 13, 13)

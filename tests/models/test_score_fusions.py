@@ -5,18 +5,29 @@ import pytest
 import torch
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
-from torch.testing import assert_close
 
 from twostream.models.config import ModelConfig
-from twostream.models.features import scores_of
-from twostream.models.fusions.scores import SvmScores, WeightedScores
-from twostream.training import calibrate
+from twostream.models.features import Widths, scores_of
+from twostream.models.fusions.base import build_fusion
+
+
+def fusion_of(classes=2, **settings):
+    return build_fusion(ModelConfig(**settings), Widths(0, 0), Widths(0, 0), classes)
+
+
+def calibrate(fusion, rgb, flow, labels):
+    summary = fusion.summarise(scores_of(rgb), scores_of(flow))
+    fusion.calibrate(summary, torch.eye(rgb.shape[-1], dtype=bool)[labels])
+
+
+def fit_scale(logits, labels):
+    return fusion_of().fit_scale(logits, torch.eye(2, dtype=bool)[labels])
 
 
 def fused(rgb, flow, **settings):
     """Probabilities, from each stream's."""
     streams = (scores_of(torch.tensor([[each]]).log() + 3) for each in (rgb, flow))
-    return WeightedScores(ModelConfig(**settings))(*streams).softmax(-1)[0].tolist()
+    return fusion_of(**settings)(*streams).softmax(-1)[0].tolist()
 
 
 def test_mean_of_probabilities():
@@ -53,9 +64,9 @@ def streams(labels, classes):
 def test_the_svm_is_scikit_learns_on_stacked_normalised_scores():
     labels = torch.arange(60) % 3
     rgb, flow = streams(labels, 3)
-    fusion = SvmScores(3)
+    fusion = fusion_of(3, fusion="svm")
 
-    calibrate.fitter_for_svm(fusion, rgb, flow, labels)(torch.ones(60, dtype=bool))
+    calibrate(fusion, rgb, flow, labels)
 
     stacked = np.hstack([normalize(each[:, 0].softmax(-1)) for each in (rgb, flow)])
     margins = LinearSVC().fit(stacked, labels).decision_function(stacked)
@@ -67,9 +78,9 @@ def test_the_svm_is_scikit_learns_on_stacked_normalised_scores():
 def test_a_class_without_validation_videos_can_still_win_the_svm():
     labels = torch.arange(20) % 2
     sure = 8 * torch.eye(3)[:, None]
-    fusion = SvmScores(3)
+    fusion = fusion_of(3, fusion="svm")
 
-    calibrate.fitter_for_svm(fusion, sure[labels], sure[labels], labels)(labels >= 0)
+    calibrate(fusion, sure[labels], sure[labels], labels)
 
     assert fusion(scores_of(sure), scores_of(sure)).argmax(-1).tolist() == [0, 1, 2]
 
@@ -77,44 +88,25 @@ def test_a_class_without_validation_videos_can_still_win_the_svm():
 def test_a_temperature_makes_confidence_equal_accuracy():
     logits, labels = torch.tensor([[10.0, 0]] * 1000), torch.tensor([0] * 750 + [1] * 250)
 
-    assert 10 * calibrate.fit_scale(logits, labels) == pytest.approx(math.log(3), abs=0.01)
+    assert 10 * fit_scale(logits, labels) == pytest.approx(math.log(3), abs=0.01)
 
 
 def test_a_few_right_answers_do_not_make_for_certainty():
     logits, labels = torch.tensor([[1.0, 0]] * 8), torch.zeros(8, dtype=int)
 
     # A tenth of the belief is spread over both classes, which leaves odds of 19 to 1.
-    assert calibrate.fit_scale(logits, labels) == pytest.approx(math.log(19), abs=0.01)
+    assert fit_scale(logits, labels) == pytest.approx(math.log(19), abs=0.01)
 
 
 def test_late_cools_an_overconfident_stream_before_it_can_outvote_a_good_one():
     labels = torch.arange(200) % 2
     flow = torch.eye(2)[labels, None]  # always right, but modest
     rgb = 20 * torch.eye(2)[torch.arange(200) // 2 % 2, None]  # sure, and right half of the time
-    fusion = WeightedScores(ModelConfig(fusion="late"))
+    fusion = fusion_of(fusion="late")
 
     def accuracy():
         return (fusion(scores_of(rgb), scores_of(flow)).argmax(-1) == labels).float().mean()
 
     assert accuracy() == 0.5
-    calibrate.fitter_for_late(fusion, rgb, flow, labels)(labels >= 0)
+    calibrate(fusion, rgb, flow, labels)
     assert accuracy() == 1
-
-
-def test_cross_fitting_scores_no_video_by_a_fit_on_its_group():
-    groups = [f"g{number % 7}" for number in range(21)]
-    known = set()
-
-    def fit(rows):
-        known.clear()
-        known.update(np.array(groups)[rows.numpy()])
-
-    def predict(rows):
-        """The first class, for a video whose group the fit has not seen but others it has."""
-        unseen = [bool(known) and group not in known for group in np.array(groups)[rows.numpy()]]
-        return torch.tensor([[1.0, 0] if each else [0, 1.0] for each in unseen])
-
-    held_out = calibrate.cross_fit(fit, predict, groups)
-
-    assert_close(held_out, torch.tensor([[1.0, 0]] * 21).log_softmax(-1))
-    assert known == set(groups)

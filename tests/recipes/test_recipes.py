@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from twostream.errors import InputError
 from twostream.recipes.loading import load_recipe, shipped_recipes
+from twostream.video.encode import write_video
+from video_files import panning
 
 
 @pytest.mark.parametrize("name", shipped_recipes())
@@ -24,12 +26,21 @@ def test_shipped_recipes_load_and_open_with_their_command(name):
         ("trian.epochs=3", "did you mean 'train'?"),
         ("train.flow.lrr=1", "did you mean 'train.flow.lr'?"),
         ("epochs=3", "did you mean 'train.epochs'?"),
-        ("model.fusion=gate", "model.fusion cannot be 'gate'; did you mean 'gated'?"),
-        ("flow.method=xyz", "use tvl1, tvl1-fine"),
+        ("model.fusion=gate", "In model.fusion: There is no fusion 'gate'; did you mean 'gated'?"),
+        ("flow.method=xyz", "use tvl1, tvl1-fast"),
         ("train.epochs=0", "train.epochs cannot be '0'"),
         ("train.lr=nan", "train.lr cannot be 'nan'"),
         ("train.workers=many", "train.workers cannot be 'many'"),
         ("model=3", "model is a section"),
+        ("train.layers=0", "train.layers cannot be '0'; use all, head or a whole number above 0."),
+        ("train.layer_decay=2", "train.layer_decay cannot be '2'"),
+        ("train.l2=[]", "train.l2 cannot be []"),
+        ("train.loss=focal", "'focal' is not an import path"),
+        ("train.optimiser=lbfgs", "lbfgs fits only a linear head on a frozen backbone"),
+        ("model.rgb.head=attention", "did you mean 'attentive'?"),
+        ("model.fusion=no_such_module:Mine", "Could not import no_such_module:Mine"),
+        ("model.fusion=json:Mine", "json has no 'Mine'"),
+        ("flow.step=7", "flow.step must divide"),
         ("seed", "should be key=value"),
         ("sweep.space={model.dropuot: [0.1]}", "model.dropuot"),
         ("sweep.space={model.dropout: {low: 0, high: 2}}", "model.dropout cannot be 2"),
@@ -69,7 +80,7 @@ def test_mistakes_that_would_cost_a_training_or_a_folder_are_found_first(
 ):
     for name in ("run/a", "run/b", "walk/c", "walk/d"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / f"{name}.mp4").touch()
+        write_video(tmp_path / f"{name}.mp4", panning(ord(name[-1]) - 90), 25)
     monkeypatch.chdir(tmp_path)  # so the first command leaves twostream-work among the classes
     assert (
         "validation videos"

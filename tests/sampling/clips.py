@@ -3,7 +3,8 @@
 import numpy as np
 
 from twostream.sampling.clip import Clip
-from twostream.sampling.snippets import sample
+from twostream.sampling.snippets import read_snippets
+from twostream.sampling.timing import Timing
 from twostream.sampling.views import Crop, View
 from twostream.store import codec
 
@@ -18,7 +19,10 @@ def clip_of(frames=(), forward=(), backward=()):
         "backward": [codec.encode_field(np.float32(field)) for field in backward],
     }
     count = len(frames) or len(forward) + 1
-    return Clip(count, lambda source, rows: [blobs[source][row] for row in rows])
+    height = len((*frames, *forward)[0])
+    return Clip(
+        Timing.of(count, None), height, lambda source, rows: [blobs[source][row] for row in rows]
+    )
 
 
 def uniform(*values, height=SIDE, width=SIDE):
@@ -28,5 +32,5 @@ def uniform(*values, height=SIDE, width=SIDE):
 
 def seen(clip, snippet, *views):
     """[K,T,C,S,S], by default of one view of the whole first snippet."""
-    batch = sample(clip, {"stream": snippet}, views or [View(0, WHOLE, False)])
+    batch = read_snippets(clip, {"stream": snippet}, views or [View(0, WHOLE, False)])
     return batch["stream"].values()[0].numpy()

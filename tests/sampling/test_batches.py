@@ -5,20 +5,25 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sampling.clips import WHOLE, uniform
+from twostream.datasets.sample import Sample
 from twostream.sampling.batches import BatchReader, Draw, Schedule
+from twostream.sampling.clip import ClipSource
 from twostream.sampling.config import AugmentConfig, Example, FrameInput
 from twostream.sampling.views import View
 from twostream.storage import locate
 from twostream.store import codec
 from twostream.store.layers import FRAMES
-from twostream.store.reader import Store
 from twostream.store.shard import Segment, write_shard
 from twostream.store.upkeep import prepare_store
 from twostream.video.config import FrameConfig
 
 
+def example(name, label, dataset=0):
+    return Example(Sample(name, "c0ffee", (label,), name), dataset)
+
+
 def schedule(labels, **settings):
-    examples = [Example(f"{number}.mp4", label) for number, label in enumerate(labels)]
+    examples = [example(f"{number}.mp4", label) for number, label in enumerate(labels)]
     return Schedule(examples, **{"batch_size": 4, "seed": 0, "augment": AugmentConfig()} | settings)
 
 
@@ -52,7 +57,7 @@ def test_the_global_batch_is_the_same_on_any_number_of_workers(
 
 
 def test_an_epoch_sees_every_video_and_tops_up_its_last_batch():
-    counts = Counter(draw.example.video for draw in epoch(schedule([0] * 10), 0))
+    counts = Counter(draw.example.sample.video for draw in epoch(schedule([0] * 10), 0))
 
     assert sorted(counts.values()) == [1] * 8 + [2] * 2
 
@@ -77,7 +82,7 @@ def test_epochs_and_seeds_each_have_an_order_of_their_own():
 def test_balanced_sampling_draws_4_clips_as_often_as_40():
     def share_of_the_rare_class(balanced):
         draws = epoch(schedule([0] * 40 + [1] * 4, balanced=balanced, min_epoch_samples=2200), 0)
-        return np.mean([draw.example.label for draw in draws])
+        return np.mean([draw.example.sample.labels for draw in draws])
 
     assert share_of_the_rare_class(balanced=False) == 4 / 44
     assert abs(share_of_the_rare_class(balanced=True) - 0.5) < 0.04
@@ -90,14 +95,15 @@ def test_each_example_is_read_from_its_own_store(tmp_path):
         prepare_store(root, FrameConfig(), [FRAMES])
         with write_shard(root / FRAMES.name) as shard:
             frame = codec.encode_frame(np.uint8(uniform(grey, grey, grey)))
-            shard.add(Segment("a.mp4", "version", 1), [frame, frame])
-        stores.append(Store(root))
-    reader = BatchReader(stores, {}, {"rgb": FrameInput(size=8)}, threads=2)
+            shard.add(Segment("a.mp4", "c0ffee", 1), [frame, frame])
+        stores.append(ClipSource(root, {}, fps=None))
+    reader = BatchReader(stores, {"rgb": FrameInput(size=8)}, classes=8, threads=2)
     views = [View(0, WHOLE, False)]
 
-    batch = reader.read([Draw(Example("a.mp4", 7, 1), views), Draw(Example("a.mp4", 3, 0), views)])
+    batch = reader.read([Draw(example("a.mp4", 7, 1), views), Draw(example("a.mp4", 3, 0), views)])
 
-    assert batch.labels.tolist() == [7, 3]
+    assert batch.targets.nonzero().tolist() == [[0, 7], [1, 3]]
+    assert batch.datasets.tolist() == [1, 0]
     np.testing.assert_allclose(
         batch.inputs["rgb"].values().flatten(1).mean(1) * 255, [200, 50], 0.01
     )

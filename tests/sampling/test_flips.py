@@ -20,7 +20,7 @@ def square():
 
 
 def training_views():
-    augment = AugmentConfig(scale=(0.9, 1))
+    augment = AugmentConfig(flip=True, scale=(0.9, 1))
     return [random_views(np.random.default_rng(seed), augment, 1)[0] for seed in range(20)]
 
 

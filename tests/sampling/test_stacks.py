@@ -10,7 +10,8 @@ from twostream.flow.config import FlowConfig
 from twostream.flow.estimator import open_estimator
 from twostream.sampling.clip import Clip
 from twostream.sampling.config import FlowInput, FrameInput
-from twostream.sampling.snippets import sample
+from twostream.sampling.snippets import read_snippets
+from twostream.sampling.timing import Timing
 from twostream.sampling.views import Crop, View
 from twostream.store import codec
 
@@ -45,11 +46,11 @@ def test_a_stack_holds_neighbouring_fields_in_order(length):
 @pytest.mark.parametrize("size", [17, 48, 100])
 def test_resizing_is_bilinear(size):
     frame = np.random.default_rng(size).integers(0, 256, (40, 56, 3), np.uint8)
-    clip = Clip(2, lambda *_: [codec.encode_frame(frame)])
+    clip = Clip(Timing.of(2, None), 40, lambda *_: [codec.encode_frame(frame)])
     view = View(0, Crop(width=1.0, height=0.8, x=1, y=0), flip=False)
     crop = torch.from_numpy(clip.frames([0])[0][:32, 16:]).permute(2, 0, 1)[None].float()
     expected = torch.nn.functional.interpolate(crop, size, mode="bilinear")[0]
-    levels = sample(clip, {"rgb": FrameInput(size=size)}, [view])["rgb"].levels[0, 0, 0]
+    levels = read_snippets(clip, {"rgb": FrameInput(size=size)}, [view])["rgb"].levels[0, 0, 0]
     assert (levels - expected).abs().max() <= 1  # rounding to bytes
 
 
@@ -127,7 +128,7 @@ def test_backward_flow_of_known_shifts():
     frames = np.uint8([np.roll(texture, place, axis=(1, 0)) for place in places])
     estimator = open_estimator(FlowConfig(method="farneback"))
     blobs = {way: encode_fields(frames, estimator, way) for way in ("forward", "backward")}
-    clip = Clip(5, lambda source, rows: [blobs[source][row] for row in rows])
+    clip = Clip(Timing.of(5, None), 96, lambda source, rows: [blobs[source][row] for row in rows])
     middle = View(0, Crop(0.5, 0.5, 0.5, 0.5), False)
 
     (stack,) = seen(clip, flow_input(length=4, stacking="bidirectional"), middle)

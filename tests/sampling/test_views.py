@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from twostream.sampling.config import AugmentConfig, FlowInput, FrameInput, ViewsConfig
-from twostream.sampling.views import fixed_views, random_views, snippet_rows
+from twostream.sampling.timing import Timing
+from twostream.sampling.views import fixed_views, random_views
 
 STACK = FlowInput(length=10)
 seeded = settings(derandomize=True, deadline=None)
@@ -17,7 +18,7 @@ def corner(view, height=256, width=340):
 
 
 def start(view, frames):
-    return snippet_rows(STACK, view.moment, frames)["forward"][0]
+    return Timing.of(frames, None).motions(STACK, view.moment)[0].rows[0]
 
 
 def test_the_25_by_10_protocol():
@@ -39,6 +40,12 @@ def test_three_crops_cover_the_long_side():
 
     assert [corner(view)[:2] for view in views] == [(0, 0), (0, 42), (0, 84)]
     assert [corner(view, 340, 256)[:2] for view in views] == [(0, 0), (42, 0), (84, 0)]
+
+
+def test_without_a_scale_a_view_is_the_whole_frame():
+    (view,) = fixed_views(ViewsConfig(positions=1, scale=None))
+
+    assert (corner(view), corner(view, 340, 256)) == ((0, 0, 256, 340), (0, 0, 340, 256))
 
 
 def test_the_snippets_of_a_volume_span_the_video_in_order_with_one_flip():
@@ -96,27 +103,9 @@ def test_crops_are_always_inside_the_frame(seed, scale, height, width):
 
 
 @seeded
-@given(
-    frames=st.integers(2, 400),
-    moment=st.floats(0, 1),
-    half=st.integers(1, 40),
-    stride=st.integers(1, 9),
-    stacking=st.sampled_from([None, "stack", "bidirectional"]),
-)
-def test_rows_are_always_in_range(frames, moment, half, stride, stacking):
-    shape = {"length": 2 * half, "stride": stride}
-    snippet = FlowInput(**shape, stacking=stacking) if stacking else FrameInput(**shape)
-
-    rows = [row for each in snippet_rows(snippet, moment, frames).values() for row in each]
-
-    assert len(rows) == 2 * half
-    assert 0 <= min(rows) <= max(rows) < (frames - 1 if stacking else frames)
-
-
-@seeded
 @given(frames=st.integers(2, 400), moment=st.floats(0, 1))
 def test_the_rgb_frame_lies_within_the_flow_stack(frames, moment):
-    (frame,) = snippet_rows(FrameInput(), moment, frames)["frames"]
-    fields = snippet_rows(STACK, moment, frames)["forward"]
+    (frame,) = Timing.of(frames, None).frames(FrameInput(), moment)
+    fields = [motion.rows[0] for motion in Timing.of(frames, None).motions(STACK, moment)]
 
     assert fields[0] <= frame <= fields[-1] + 1

@@ -9,10 +9,9 @@ from twostream.models.features import Features
 from twostream.recipes.loading import load_recipe
 from twostream.search.outcomes import Outcome, choose, trial_name
 from twostream.search.proposals import Proposer
-from twostream.stages.features import CacheFiles
-from twostream.stages.sweep_cached import BASELINES, Candidates
-from twostream.storage import locate
-from twostream.training.feature_cache import write_part
+from twostream.stages.sweep.cached import BASELINES
+from twostream.training.cached import CachedFeatures
+from twostream.training.fit_fusion import FusionFitter
 
 
 def proposer(*overrides):
@@ -22,7 +21,11 @@ def proposer(*overrides):
 def outcome(name, fusion, losses):
     params = {"model.fusion": fusion}
     return Outcome(
-        name=name, params=params, log_loss=sum(losses) / len(losses), top_k=[1], video_losses=losses
+        name=name,
+        params=params,
+        log_loss=sum(losses) / len(losses),
+        top_k=[1],
+        sample_losses=losses,
     )
 
 
@@ -53,43 +56,58 @@ def test_proposals_close_in_and_ignore_trials_that_may_still_be_running():
 
 def test_a_head_must_beat_the_scores_by_more_than_the_noise():
     late = outcome("trial-0", "late", [0.5, 0.1, 0.5, 0.1])
-    assert choose([late, outcome("trial-1", "gated", [0.1, 0.45, 0.1, 0.45])]) == late
-    assert choose([late, outcome("trial-1", "gated", [0.4, 0.0, 0.4, 0.05])]).fusion == "gated"
+    lucky = outcome("trial-1", "gated", [0.1, 0.45, 0.1, 0.45])
+    better = outcome("trial-1", "gated", [0.4, 0.0, 0.4, 0.05])
+    assert choose([late, lucky], list("abcd")) == late
+    assert choose([late, better], list("abcd")) == better
 
 
-def cache(file, good, count, trained_on):
+def test_the_clips_of_one_group_are_one_piece_of_evidence():
+    late = outcome("trial-0", "late", [0.5] * 40)
+    gated = outcome("trial-1", "gated", [0.2] * 20 + [0.6] * 20)  # a mean gain of 0.1
+    assert choose([late, gated], [str(clip) for clip in range(40)]) == gated  # +- 0.03
+    assert choose([late, gated], ["a"] * 20 + ["b"] * 20) == late  # +- 0.2
+    assert choose([late, gated], ["a"] * 40) == late
+
+
+def cache(good, count, trained_on):
     """The noisy stream is as sure of itself as the good one, and right on what it trained on."""
     labels = torch.arange(count) % 5
-    truth = torch.eye(5)[labels][:, None, None]  # [videos,1,1,classes]
+    truth = torch.eye(5)[labels][:, None]  # [videos,1,classes]
     signal = 3 * (torch.randn(truth.shape) + 2.2 * truth)
     noise = 3 * (torch.randn(truth.shape) + 2.2 * truth * trained_on)
     streams = {"rgb": noise, "flow": noise} | {good: signal}
-    videos = [
-        {
-            name: Features(logits[at], logits[at], logits[at, :, :, None])
-            for name, logits in streams.items()
-        }
-        for at in range(count)
-    ]
-    write_part(file, videos, labels.tolist())
-    return [file]
+    features = {name: Features(each, each, each[:, :, None]) for name, each in streams.items()}
+    return CachedFeatures(
+        features, truth[:, 0].bool(), torch.arange(count) // 2, torch.arange(count)
+    )
 
 
 @pytest.mark.parametrize("good", ["rgb", "flow"])
-def test_a_stream_of_noise_gets_almost_no_weight(tmp_path, good):
+def test_a_stream_of_noise_gets_almost_no_weight(good):
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    folder = locate(tmp_path)
     recipe = load_recipe("hybrid", ["sweep.trials=20", "model.width=16", "sweep.head.min_steps=60"])
-    files = CacheFiles(
-        cache(folder / "train", good, 100, True), cache(folder / "val", good, 200, False)
-    )
-    candidates = Candidates(recipe, files, [str(at // 2) for at in range(200)], folder)
+    train, held_out = cache(good, 100, True), cache(good, 200, False)
+
+    def fit(name, params):
+        tried = recipe.override(params)
+        fitter = FusionFitter(tried.model, tried.sweep.head, None, 0, train, held_out)
+        fusion, scores = fitter.validate()
+        labels = torch.arange(200) % 5
+        losses = torch.nn.functional.nll_loss(scores, labels, reduction="none").tolist()
+        top1 = (scores.argmax(1) == labels).float().mean().item()
+        found = {"params": params, "top_k": [top1], "rgb_weight": fusion.rgb_weight()}
+        return outcome(name, params["model.fusion"], losses).model_copy(update=found)
+
     search, outcomes = Proposer(recipe.search_space(), 0), {}
     for number in range(20):
-        outcomes[number] = candidates.fit(trial_name(number), search.propose(number, outcomes))
-    baselines = {name: candidates.fit(name, params) for name, params in BASELINES.items()}
-    winner, alone = choose([*baselines.values(), *outcomes.values()]), baselines[f"{good}-alone"]
+        outcomes[number] = fit(trial_name(number), search.propose(number, outcomes))
+    baselines = {name: fit(name, params) for name, params in BASELINES.items()}
+    winner, alone = (
+        choose([*baselines.values(), *outcomes.values()], held_out.groups.tolist()),
+        baselines[f"{good}-alone"],
+    )
     assert winner.metrics[f"weight/{good}"] > 0.9
     assert winner.log_loss <= alone.log_loss
     assert baselines["average"].top_k[0] < alone.top_k[0]

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import nn
 
+from twostream.models.backbones.checkpointing import recompute_in_backward
 from twostream.training.hardware import autocast
 
 CPU = torch.device("cpu")
@@ -23,6 +24,19 @@ def test_depthwise_gradients(kernel, stride):
 
     for mixed, exact in zip(gradients(torch.bfloat16), gradients(torch.float32), strict=True):
         assert (mixed - exact).norm() < 0.02 * exact.norm()
+
+
+def test_a_checkpointed_block_is_computed_again_in_the_same_way():
+    layer, maps = nn.Conv2d(8, 8, 3, stride=2, groups=8), torch.randn(2, 8, 9, 9)
+
+    def gradient():
+        with autocast(torch.bfloat16, CPU):
+            output = layer(maps)
+        return torch.autograd.grad(output.float().square().sum(), layer.weight)[0]
+
+    plain = gradient()
+    recompute_in_backward(layer)
+    assert gradient().equal(plain)
 
 
 def test_a_strided_depthwise_layer_learns_in_float32():

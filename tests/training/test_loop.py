@@ -15,7 +15,8 @@ from twostream.training.learner import Learner
 CPU = torch.device("cpu")
 # No batch norm and no dropout, so that only the order of float32 sums can differ.
 PLAIN = ("model.flow.backbone=test_convnext", "train.optimiser=sgd", "train.lr=0.01")
-NORMED = ("train.optimiser=sgd", "train.lr=0.01", "train.epochs=1", "train.sync_batch_norm=true")
+# With no train.workers, the workers share their batch-norm statistics.
+NORMED = ("train.optimiser=sgd", "train.lr=0.01", "train.epochs=1")
 TOLERANCE = 1e-4
 
 
@@ -40,7 +41,11 @@ def losses(task):
 def test_several_workers_reach_the_loss_of_one(store, tmp_path, monkeypatch, workers):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     monkeypatch.syspath_prepend(Path(__file__).parents[1])
-    settings = {"plain": PLAIN, "normed": NORMED}
+    settings = {
+        "plain": PLAIN,
+        "normed": NORMED,
+        "recomputed": (*NORMED, "train.gradient_checkpointing=true"),
+    }
     alone = [trained(flow_task(store, tmp_path / name, *keys)) for name, keys in settings.items()]
     spread = [flow_task(store, tmp_path / f"{name}-n", *keys) for name, keys in settings.items()]
     # One validation video, so that some workers have none.
@@ -92,7 +97,7 @@ def test_a_killed_run_ends_with_the_same_weights(
 def test_a_batch_larger_than_the_data_shrinks(store, tmp_path, monkeypatch):
     sizes, real = [], Learner.step
     monkeypatch.setattr(
-        Learner, "step", lambda self, batch: sizes.append(len(batch.labels)) or real(self, batch)
+        Learner, "step", lambda self, batch: sizes.append(len(batch.targets)) or real(self, batch)
     )
     trained(
         flow_task(
@@ -118,7 +123,7 @@ def test_tiny_inputs_train_as_in_float32_whatever_the_precision(store, tmp_path)
 
 def test_little_memory_makes_micro_batches(store, tmp_path):
     task = flow_task(store, tmp_path)
-    roomy, cramped = (Learner(task, 7, CPU, sharers).micro_batch for sharers in (1, 10**6))
+    roomy, cramped = (Learner(task, 7, CPU, workers).micro_batch for workers in (1, 10**6))
     assert cramped < 7 < roomy
 
 

@@ -51,11 +51,16 @@ def grad_cam(stream: Stream, inputs: Inputs, label: int) -> np.ndarray:
         features = backbone.features(images)
         pooled, tokens = backbone.pool(features), backbone.tokens(features)
     score = stream.head(pooled.float()[None], tokens.float()[None])[..., label].sum()
+
+    def gradient_on_grid(value: Tensor, layer: Tensor) -> Tensor:
+        (gradient,) = torch.autograd.grad(value, layer, retain_graph=True, materialize_grads=True)
+        return backbone.grid(gradient)
+
     # A transformer that reads only its class token gives its last patch tokens no gradient, so
-    # take the last layer of that shape whose positions do count.
+    # take the last layer of that shape whose positions do count in the pooled features.
     for layer in _of_shape([features, *reversed(outputs)], features.shape):
-        (gradient,) = torch.autograd.grad(score, layer, retain_graph=True, allow_unused=True)
-        if gradient is not None and (grid := backbone.grid(gradient)).any():
+        if gradient_on_grid(pooled.square().sum(), layer).any():
+            grid = gradient_on_grid(score, layer)
             heat = (grid.mean((2, 3), keepdim=True) * backbone.grid(layer)).sum(1).relu().detach()
             return (heat / heat.max().clamp(min=1e-12)).float().cpu().numpy()
     return np.zeros((len(images), 1, 1), np.float32)

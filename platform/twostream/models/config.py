@@ -8,7 +8,6 @@ from pydantic import Field, field_validator, model_validator
 from twostream.config import Config
 from twostream.models.fusion_specs import FusionSpec, Temporal, fusion_spec
 from twostream.models.stream_config import FlowStreamConfig, StreamConfig
-from twostream.objectives import ObjectiveName
 from twostream.plugins import is_import_path
 from twostream.sampling.config import FrameInput, sources
 from twostream.store.layers import Source
@@ -17,7 +16,8 @@ from twostream.store.layers import Source
 class ModelConfig(Config):
     rgb: StreamConfig = StreamConfig()
     flow: FlowStreamConfig | None = FlowStreamConfig()
-    objective: ObjectiveName = "single_label"  # A job sets it from the dataset's labels.
+    # A job sets it from the dataset's labels.
+    objective: Literal["single_label", "multi_label"] = "single_label"
     fusion: str | None = None  # a name or an import path; unset, the sweep chooses
     end_to_end: bool = False  # train the fusion with both streams; map fusions always are
     segments: int = Field(1, ge=1, le=64)  # snippets in a training sample

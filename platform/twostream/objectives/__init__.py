@@ -7,7 +7,7 @@ can read its results without importing torch.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from twostream.plugins import load_plugin
 if TYPE_CHECKING:
     from torch import Tensor
 
-ObjectiveName = Literal["single_label", "multi_label"]
 Loss = Callable[["Tensor", "Tensor"], "Tensor"]
 """From logits and targets, both [B,classes], to each sample's loss [B]."""
 
@@ -30,7 +29,7 @@ def targets_of(labels: Sequence[Sequence[int]], classes: int) -> np.ndarray:
 
 
 class Objective(ABC):
-    name: ObjectiveName
+    name: str
     has_thresholds: bool  # whether each class is decided on its own
 
     @abstractmethod
@@ -59,10 +58,13 @@ class Objective(ABC):
             return partial(self.log_loss, smoothing=smoothing)
         function = load_plugin(plugin)
         function = function() if isinstance(function, type) else function
-        # A loss that is already averaged over the batch stands for each of its samples.
-        return lambda logits, targets: function(
-            logits.float(), self._torch_targets(targets)
-        ).expand(len(logits))
+
+        def loss(logits: "Tensor", targets: "Tensor") -> "Tensor":
+            losses = function(logits.float(), self._torch_targets(targets))
+            # A mean over the batch stands for each sample, and a sample's classes add up.
+            return losses.flatten(1).sum(1) if losses.ndim > 1 else losses.expand(len(logits))
+
+        return loss
 
     @abstractmethod
     def _torch_targets(self, targets: "Tensor") -> "Tensor":
@@ -77,7 +79,7 @@ class SingleLabel(Objective):
         return -(self.normalise(logits) * wanted).sum(-1)
 
     def normalise(self, logits: "Tensor") -> "Tensor":
-        return logits.float().log_softmax(-1)
+        return _widened(logits).log_softmax(-1)
 
     def probabilities(self, logits: "Tensor") -> "Tensor":
         return logits.softmax(-1)
@@ -102,11 +104,11 @@ class MultiLabel(Objective):
     name, has_thresholds = "multi_label", True
 
     def log_loss(self, logits: "Tensor", targets: "Tensor", smoothing: float = 0) -> "Tensor":
-        logits, wanted = logits.float(), targets * (1 - smoothing) + smoothing / 2
+        logits, wanted = _widened(logits), targets * (1 - smoothing) + smoothing / 2
         return (_softplus(logits) - logits * wanted).sum(-1)
 
     def normalise(self, logits: "Tensor") -> "Tensor":
-        return logits.float()
+        return _widened(logits)
 
     def probabilities(self, logits: "Tensor") -> "Tensor":
         return logits.sigmoid()
@@ -126,6 +128,11 @@ class MultiLabel(Objective):
 
     def _torch_targets(self, targets: "Tensor") -> "Tensor":
         return targets.float()
+
+
+def _widened(logits: "Tensor") -> "Tensor":
+    """In 32 bits or more."""
+    return logits.float() if logits.element_size() < 4 else logits
 
 
 def _softplus(values: "Tensor") -> "Tensor":

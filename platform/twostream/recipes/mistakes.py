@@ -34,6 +34,8 @@ def describe(error: ValidationError, root: type[BaseModel], overridden: Collecti
         case "literal_error":
             choices = re.findall(r"'([^']+)'", problem["ctx"]["expected"])
             hint = did_you_mean(str(value), choices).rstrip(".") or f"; use {', '.join(choices)}."
+            if key.endswith(".layers") and hint.endswith("."):
+                hint = hint.removesuffix(".") + " or a whole number above 0."
             return f"{key} cannot be {value!r}{hint}"
         case "value_error":
             cause = str(problem["ctx"]["error"]).rstrip(".")

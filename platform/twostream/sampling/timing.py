@@ -7,6 +7,7 @@ lie at the times 0, 2, 4 and so on, and those of one at 60 fps at 0, 0.5, 1.
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -64,18 +65,17 @@ class Timing:
 
     def motions(self, snippet: FlowInput, moment: float) -> list[Motion]:
         """The snippet's fields in the order in which they are stacked."""
-        frames = self._frames_with_flow()
-        times, gap = self.times[frames], snippet.frames_per_field
-        middles, durations = _middles(times), np.diff(times)
+        (rows, times, middles), gap = self._fields, snippet.frames_per_field
+        begins = _snippet_times(times, snippet, moment, gap)
+        firsts, stops = np.searchsorted(middles, [begins, begins + gap]).tolist()
         motions = []
-        for begin in _snippet_times(times, snippet, moment, gap):
+        for begin, first, stop in zip(begins, firsts, stops, strict=True):
             # A frame that `data.fps` repeats takes no time, and its empty field is passed over.
-            inside = range(*np.searchsorted(middles, [begin, begin + gap]))
-            if not (fields := [field for field in inside if durations[field]]):
+            if not (fields := [at for at in range(first, stop) if times[at + 1] > times[at]]):
                 middle = min(begin + gap / 2, times[-1] - 1e-6)
                 fields = [max(int(np.searchsorted(times, middle, "right")) - 1, 0)]
-            duration = float(durations[fields].sum()) or 1
-            motions.append(Motion("forward", frames[fields].tolist(), duration))
+            duration = float(times[fields[-1] + 1] - times[fields[0]]) or 1
+            motions.append(Motion("forward", [rows[at] for at in fields], duration))
         if snippet.stacking != "bidirectional":
             return motions
         half = snippet.length // 2  # Both directions lead away from the middle frame.
@@ -86,14 +86,18 @@ class Timing:
         """The later of a stored field's two frames."""
         return min(row + self.step, len(self.times) - 1)
 
-    def _frames_with_flow(self) -> np.ndarray:
-        """The sample's frames at which stored fields begin or end; always two or more."""
-        begins = np.arange(self.first + -self.first % self.step, self.last, self.step)
-        if len(begins) and self.field_end(begins[-1]) > self.last:
-            begins = begins[:-1]
-        if not len(begins):  # The sample is shorter than a field, so it gets the one around it.
-            begins = np.array([min(self.first, len(self.times) - 2) // self.step * self.step])
-        return np.append(begins, self.field_end(begins[-1]))
+    @cached_property
+    def _fields(self) -> tuple[range, np.ndarray, np.ndarray]:
+        """The rows [F] of the sample's fields, the times that bound them [F+1], and their middles."""
+        rows = range(self.first + -self.first % self.step, self.last, self.step)
+        if rows and self.field_end(rows[-1]) > self.last:
+            rows = rows[:-1]
+        if not rows:  # The sample is shorter than a field, so it gets the one around it.
+            row = min(self.first, len(self.times) - 2) // self.step * self.step
+            rows = range(row, row + 1)
+        begins = self.times[rows.start : rows.stop : self.step]
+        times = np.append(begins, self.times[self.field_end(rows[-1])])
+        return rows, times, _middles(times)
 
 
 def usual_rate(rates: Iterable[float]) -> float | None:

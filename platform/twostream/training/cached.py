@@ -54,8 +54,13 @@ class CachedFeatures:
 
     @property
     def folds(self) -> Tensor:
-        """[N]. Groups are dealt out in turn, class by class, so every fold gets some of each."""
+        """[N]. Groups are dealt out in turn, class by class, so every fold gets some of each.
+
+        A single group cannot be held out from itself, so its samples are dealt out instead.
+        """
         groups, group_of = self.groups[self.rows].unique(return_inverse=True)
+        if len(groups) == 1:
+            groups = group_of = torch.arange(len(self))
         first_labels = self.own_targets.byte().argmax(1)
         classes = torch.zeros_like(groups).scatter_reduce(0, group_of, first_labels, "amax")
         return classes.argsort(stable=True).argsort()[group_of] % FOLDS
@@ -85,7 +90,7 @@ def _from_arrays(arrays: Mapping[str, list[np.ndarray]], *rest: Tensor) -> Cache
 def out_of_fold(predict: Callable[[Tensor, Tensor], Tensor], folds: Tensor) -> Tensor:
     """For each sample, what `predict(rows to fit, rows to predict)` gives without its fold.
 
-    With a single group there is nothing to hold out, and it predicts itself.
+    With a single sample there is nothing to hold out, and it predicts itself.
     """
     masks = [folds == fold for fold in folds.unique()]
     predictions = torch.cat([predict(~held if len(masks) > 1 else held, held) for held in masks])

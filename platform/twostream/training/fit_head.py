@@ -18,7 +18,7 @@ from twostream.training.learner import hits
 from twostream.training.task import Epoch, Task
 
 _MOST_SAMPLES_FOR_ALL_FOLDS = 2000  # Beyond this, one fold is enough to choose a penalty.
-_MOST_ITERATIONS = 60
+_MOST_ITERATIONS = 100
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,8 @@ class HeadFitter:
         Returns its head, and that penalty's held-out logits [N,classes].
         """
         pooled, targets = self._stream.pooled[self.features.rows].mean(1), self.features.own_targets
-        mean, deviation = pooled.mean(0), pooled.std(0, correction=0).clamp(min=1e-6)
+        mean, deviation = pooled.mean(0), pooled.std(0, correction=0)
+        deviation[deviation <= 1e-6 * (1 + mean.abs())] = 1  # Its only spread is rounding.
         folds = self.features.folds
         all_folds = all_folds or len(folds) <= _MOST_SAMPLES_FOR_ALL_FOLDS
         held = folds == (folds.unique() if all_folds else folds[:1])[:, None]  # [F,N]
@@ -140,21 +141,27 @@ def _regressions(
     penalty times its squared weights. Along the features' principal axes, each scaled by about its
     curvature, L-BFGS needs few iterations.
     """
-    left, spread, axes = torch.linalg.svd(features, full_matrices=False)
     count, classes = targets.shape
-    projected, repeated = left * spread, targets.repeat(len(weights), 1)
-    inputs = torch.cat([projected, torch.ones(count, 1)], dim=1)  # [N,R+1]; the last is the bias
+    # [D,R]. With more samples than features, their covariance gives the axes sooner.
+    compact = features.T @ features if count > features.shape[1] else features
+    axes = torch.linalg.svd(compact, full_matrices=False).Vh.T
+    # The loss is shown no held-out row, since a user's may average over all that it is given.
+    used = weights > 0
+    used_targets, used_weights = targets[used.nonzero()[:, 1]], weights[used]
+    inputs = torch.cat(
+        [features @ axes, torch.ones(count, 1)], dim=1
+    )  # [N,R+1]; the last is the bias
     curvature = inputs.square().sum(0)[:, None] / (4 * classes)
     solution, found = torch.zeros(len(weights), inputs.shape[1], classes), []
     for penalty in sorted(penalties, reverse=True):  # Each starts from the one before.
         # The bias's slight penalty keeps it finite for a class that a fold lacks.
-        costs = torch.tensor([penalty] * len(spread) + [0.01])[:, None]
+        costs = torch.tensor([penalty] * axes.shape[1] + [1e-4])[:, None]
         scale = (curvature + costs).rsqrt()
         scaled = (solution / scale).requires_grad_()
         optimiser = torch.optim.LBFGS(
             [scaled],
             max_iter=_MOST_ITERATIONS,
-            tolerance_change=1e-5 * count,
+            tolerance_change=1e-7 * count,
             history_size=10,
             line_search_fn="strong_wolfe",
         )
@@ -163,12 +170,12 @@ def _regressions(
             scaled: Tensor = scaled, scale: Tensor = scale, costs: Tensor = costs
         ) -> Tensor:
             scaled.grad, trial = None, scaled * scale
-            total = (loss((inputs @ trial).flatten(0, 1), repeated) * weights.flatten()).sum()
+            total = (loss((inputs @ trial)[used], used_targets) * used_weights).sum()
             total = total + (costs * trial.square()).sum() / 2
             total.backward()
             return total.detach()
 
         optimiser.step(objective)
         solution = scaled.detach() * scale
-        found.append((axes.T @ solution[:, :-1], solution[:, -1:]))
+        found.append((axes @ solution[:, :-1], solution[:, -1:]))
     return found
