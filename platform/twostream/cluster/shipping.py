@@ -10,7 +10,7 @@ import site
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
-from functools import cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -72,9 +72,9 @@ def _follow_driver(folder: Path, search_path: list[str]) -> None:
     sys.path[:] = dict.fromkeys([*search_path, *sys.path])
 
 
-@cache
+@lru_cache(maxsize=1)
 def _install(sources: Sources) -> tempfile.TemporaryDirectory[str] | None:
-    """The cache keeps the folder for as long as the worker lives."""
+    """The cache keeps the folder until the worker is sent other sources."""
     if not sources:
         return None
     _sources.update(sources)  # a trial passes them on to its training run
@@ -84,4 +84,7 @@ def _install(sources: Sources) -> tempfile.TemporaryDirectory[str] | None:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content)
     sys.path.insert(0, folder.name)
+    tops = {Path(name).parts[0].removesuffix(".py") for name, _ in sources}
+    for module in [name for name in sys.modules if name.partition(".")[0] in tops]:
+        del sys.modules[module]  # An earlier call may have sent an older version.
     return folder
