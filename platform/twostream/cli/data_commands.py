@@ -3,7 +3,9 @@
 import sys
 from argparse import Namespace
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
+import twostream
 from twostream.cli.command import (
     Commands,
     Reply,
@@ -15,6 +17,10 @@ from twostream.cli.command import (
 )
 from twostream.cli.pipeline_commands import recipe_of
 from twostream.errors import InputError
+from twostream.plugins import load_plugin
+
+if TYPE_CHECKING:
+    from twostream.recipes.recipe import Recipe
 
 _SHEET_VIDEOS = 24
 
@@ -46,11 +52,9 @@ def check(arguments: Namespace) -> Reply:
     from twostream.datasets.check import check_dataset
     from twostream.job.adopt import adopt
     from twostream.job.dataset import output_of, stored_files
-    from twostream.plugins import load_plugin
 
     recipe = adopt(recipe)
-    for path in recipe.import_paths:
-        load_plugin(path)
+    _try_plugins(recipe)
     known = stored_files(recipe.data)
     found = check_dataset(recipe.data, output_of(recipe), seed=recipe.seed, known=known)
     counts = [
@@ -75,6 +79,12 @@ def check(arguments: Namespace) -> Reply:
     if found.refusal:
         print(f"twostream: {found.refusal}", file=sys.stderr)
     return Reply(asdict(found), "\n".join([*lines, *found.notes]), 2 if found.refusal else 0)
+
+
+def _try_plugins(recipe: "Recipe") -> None:
+    backbones = [stream.backbone for stream in recipe.model.streams.values()]
+    for path in recipe.import_paths:
+        load_plugin(path, twostream.Backbone if path in backbones else None)
 
 
 def flow(arguments: Namespace) -> Reply:

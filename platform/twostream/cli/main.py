@@ -71,6 +71,7 @@ def _progress_on_stderr() -> Iterator[None]:
     """Whatever libraries print goes there too, so that stdout holds only the result."""
     log, handler = logging.getLogger("twostream"), logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s  %(message)s", "%H:%M:%S"))
+    level, propagates = log.level, log.propagate
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
@@ -79,6 +80,8 @@ def _progress_on_stderr() -> Iterator[None]:
             yield
     finally:
         log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagates
 
 
 def _fail(error: object, status: int) -> int:

@@ -37,6 +37,7 @@ _WHERE_AND_HOW: Any = {
         "cpus_per_worker",
         "device",
         "compile",
+        "sync_batch_norm",  # `batch_norm_shards` holds what it and `workers` do to the weights.
         "checkpoint_seconds",
         "max_restarts",
     },

@@ -1,4 +1,4 @@
-"""The report's account of training and of the sweep, all from validation videos."""
+"""The report's account of training and of the sweep, none of it from test samples."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -48,7 +48,7 @@ def trials(outcomes: Sequence[Outcome], winner: Outcome) -> Iterator[Block]:
         best.setdefault(outcome.name if outcome.is_baseline else str(outcome.fusion), outcome)
 
     columns = ["Candidate", "Log loss", "Top-1", "RGB weight", "Flow weight", "Settings"]
-    note = f"On validation videos. Chosen: {winner.name} ({winner.fusion})."
+    note = f"On held-out samples. Chosen: {winner.name} ({winner.fusion})."
     rows = [_row(name, outcome) for name, outcome in best.items()]
     yield Table("fusions", "The best of each fusion", columns, rows, note)
     rows = [_row(f"{outcome.name} {outcome.fusion}", outcome) for outcome in ranked]
@@ -70,7 +70,7 @@ def trials(outcomes: Sequence[Outcome], winner: Outcome) -> Iterator[Block]:
         by_k.set(title="Top-K of each fusion's best trial", xlabel="K", xticks=range(1, 6))
         by_trial.set(title="Log loss of every trial", xlim=(0, None), ylim=(len(best) - 0.5, -0.5))
         by_trial.set_yticks(range(len(best)), list(best))
-    yield Picture("fusions", "Fusions compared", made.png, "On validation videos; colours match.")
+    yield Picture("fusions", "Fusions compared", made.png, "On held-out samples; colours match.")
 
 
 def _row(name: str, outcome: Outcome) -> list[Cell]:
@@ -95,5 +95,5 @@ def weight_curve(rgb: Scores, flow: Scores) -> Picture:
             axes.plot(weights, [metrics.top_k(each, labels, 1) for each in mixed], label=label)
         axes.set(xlabel="RGB weight (0: flow alone, 1: RGB alone)", ylabel="top-1")
         axes.legend(title="weighted mean of")
-    note = f"On {len(labels)} validation videos, without temperatures."
+    note = f"On {len(labels)} held-out samples, without temperatures."
     return Picture("stream-weight", "Accuracy against stream weight", made.png, note)

@@ -51,7 +51,7 @@ def _gain(streams: Mapping[str, Scores]) -> str:
     better = max(("rgb", "flow"), key=lambda name: hits[name].mean())
     gain = paired_interval(hits["fused"] - hits[better], streams["fused"].groups or ())
     return (
-        f"Fused against {STREAM_NAMES[better]}, the better stream: {gain.mean:+.3f} "
+        f"Fused top-1 against {STREAM_NAMES[better]}, the better stream: {gain.mean:+.3f} "
         f"(95% interval {gain.low:+.3f} to {gain.high:+.3f}), which is {gain.verdict}."
     )
 
@@ -78,7 +78,7 @@ def by_class(
     quality = {each: measure(scores.values, targets) for each, scores in streams.items()}
     tested = np.flatnonzero(targets.any(0))
     if "flow" in streams:
-        yield _wins(quality, classes, tested)
+        yield _wins(quality, classes, tested, title.removesuffix(" by class").lower())
     rows = [
         [classes[c], int(targets[:, c].sum()), *(float(q[c]) for q in (quality | extra).values())]
         for c in sorted(tested.tolist(), key=lambda label: quality[name][label])
@@ -121,8 +121,10 @@ def _confusions(counts: dict[str, np.ndarray], classes: Sequence[str]) -> Iterat
         yield Picture(f"confusion{suffix}", "Confusion matrix", made.png, note)
 
 
-def _wins(accuracy: dict[str, np.ndarray], classes: Sequence[str], tested: np.ndarray) -> Picture:
-    lead = accuracy["flow"] - accuracy["rgb"]
+def _wins(
+    quality: dict[str, np.ndarray], classes: Sequence[str], tested: np.ndarray, measure: str
+) -> Picture:
+    lead = quality["flow"] - quality["rgb"]
     widest = sorted(tested, key=lambda label: -abs(lead[label]))[:_MOST_BARS]
     shown = sorted(widest, key=lambda label: lead[label])
     with drawing(7, 0.8 + 0.2 * len(shown)) as made:
@@ -132,6 +134,6 @@ def _wins(accuracy: dict[str, np.ndarray], classes: Sequence[str], tested: np.nd
         axes.set_yticks(range(len(shown)), [shorten(classes[label]) for label in shown])
         axes.axvline(0, color="black", linewidth=0.8)
         axes.set(
-            xlim=(-1, 1), xlabel="← RGB is better     difference in accuracy     flow is better →"
+            xlim=(-1, 1), xlabel=f"← RGB is better     difference in {measure}     flow is better →"
         )
     return Picture("stream-wins", "Which classes each stream wins", made.png)
