@@ -18,8 +18,8 @@ import cv2
 import twostream
 from benchmarks.page import machine, publish, table
 from benchmarks.timing import TWOSTREAM, command
+from twostream.job.job import Job
 from twostream.recipes.loading import load_recipe
-from twostream.stages.job import Job
 from twostream.store.reader import Store
 from twostream.video.encode import write_video
 
@@ -31,12 +31,12 @@ _REPEATS, _CLIP_SECONDS, _LONG_FRAMES, _FPS = 5, 6, 1500, 25
 def main(scratch: Path) -> None:
     overrides = [*sys.argv[1:], *_SETTINGS, f"output={scratch}"]
     folder = command("run", "hybrid", *overrides)["model"]
-    corpus = Job(load_recipe("hybrid", overrides), tracked=False).corpus
-    store = Store(corpus.store)
+    dataset = Job(load_recipe("hybrid", overrides), tracked=False).dataset
+    store = Store(dataset.store)
     nearest = sorted(
         store.ids, key=lambda v: abs(store.num_frames(v) / store.fps(v) - _CLIP_SECONDS)
     )
-    clips = [str(corpus.catalog.root / video) for video in nearest[:_REPEATS]]
+    clips = [str(dataset.catalog.root / video) for video in nearest[:_REPEATS]]
     frames = store.frames(nearest[0], range(store.num_frames(nearest[0])))
     large = (cv2.resize(frame, (1280, 720)) for frame in islice(cycle(frames), _LONG_FRAMES))
     write_video(long := scratch / "long.mp4", large, _FPS)

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from benchmarks.page import machine, publish, table
 from benchmarks.timing import command
+from twostream.job.dataset import output_of
 from twostream.recipes.loading import load_recipe
-from twostream.stages.job import output_of
 
 _TRIALS = {"cached": 100, "end_to_end": 2}
 _END_TO_END_EPOCHS = 2

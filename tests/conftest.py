@@ -28,9 +28,18 @@ class Ended:
         return json.loads(self.stdout)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _one_ray():
+    """Sessions nest, so the first test that needs Ray starts it for all the others."""
+    from twostream.cluster import session
+
+    with session.session():
+        yield
+
+
 @pytest.fixture(scope="session")
 def twostream():
-    """Runs a command in this process, so that all tests share one embedded Ray."""
+    """Runs a command in this process."""
     import io
     from contextlib import redirect_stderr, redirect_stdout
 

@@ -1,4 +1,4 @@
-"""Any recipe, cut down to run in seconds and without a download. Its architecture stays."""
+"""Any recipe, cut down to run in seconds and without a download. Its design stays."""
 
 from twostream.recipes.loading import load_recipe, shipped_recipes
 
@@ -17,6 +17,8 @@ def smaller_streams(recipe):
             f"model.{name}.length": min(stream.length, 4),
             f"model.{name}.dropout": min(stream.dropout, 0.1),
         }
+        if stream.backbone.startswith("transformers:"):  # Even its architecture is a download.
+            overrides[f"model.{name}.backbone"] = "test_resnet"
         if has_network:
             overrides["model.flow.network.weights"] = "scratch"
     return overrides | {"model.segments": min(recipe.model.segments, 2)}

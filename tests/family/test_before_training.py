@@ -6,10 +6,11 @@ import safetensors.torch
 from family.drifting import write_drifting
 from models.small import save, small_model
 from twostream.errors import InputError
+from twostream.job.job import Job
 from twostream.recipes.loading import load_recipe
 from twostream.stages.extract import Extracted
-from twostream.stages.job import Job
-from twostream.stages.tasks import joint_task, stream_task
+from twostream.stages.train.plan import plan_model
+from twostream.stages.train.tasks import Trained, joint_task, stream_task
 
 SMALL = [
     f"model.{stream}.{setting}"
@@ -34,15 +35,17 @@ def tasks(places):
 
     def plan(*overrides):
         job = Job(load_recipe("tsn", [*places, *SMALL, *overrides]), tracked=False)
+        model_plan = plan_model(job)
 
-        def extracted(*corpora):
-            return [Extracted(corpus, corpus.catalog, {}, 0) for corpus in corpora]
+        def extracted(*datasets):
+            return [Extracted(dataset, dataset.catalog, {}, 0, 25) for dataset in datasets]
 
-        streams = [
-            stream_task(job, name, extracted(job.corpus, *extras))
-            for name, extras in job.extra_corpora.items()
-        ]
-        return {t.name: t for t in (*streams, joint_task(job, *extracted(job.corpus), streams))}
+        streams = {
+            name: stream_task(job, model_plan, name, extracted(job.dataset, *extras))[1]
+            for name, extras in job.extra_datasets.items()
+        }
+        _, fused = joint_task(job, Trained(model_plan, *extracted(job.dataset), streams))
+        return streams | {"fused": fused}
 
     return plan
 
@@ -63,7 +66,7 @@ def test_a_run_that_cannot_work_stops_at_once(twostream, places, tmp_path, argum
 
 
 def test_a_saved_model_that_knows_test_videos_cannot_be_started_from(twostream, places, tmp_path):
-    (test_video, *_) = Job(load_recipe("tsn", places), tracked=False).corpus.catalog.test
+    (test_video, *_) = Job(load_recipe("tsn", places), tracked=False).dataset.catalog.test
     classes = ["falling", "rising", "and another"]
     parent = save(small_model(), tmp_path / "parent", classes, [test_video.group])
 
@@ -83,44 +86,48 @@ def test_a_saved_model_that_knows_test_videos_cannot_be_started_from(twostream, 
         ("flow.method=dis", {"flow", "fused"}),
         ("model.segments=2", {"rgb", "flow", "fused"}),
         ("seed=1", {"rgb", "flow", "fused"}),
-        ("train.workers=2", set()),
+        ("train.workers=2", {"rgb", "flow", "fused"}),  # Each normalises half of a batch.
+        ("train.workers=2 train.sync_batch_norm=true", set()),
+        ("train.workers=[2,4]", set()),
+        ("train.workers=1", set()),
     ],
 )
 def test_changing_one_thing_retrains_only_what_depends_on_it(tasks, override, retrained):
-    before, after = tasks(), tasks(override)
+    before, after = tasks(), tasks(*override.split())
 
     assert {name for name in before if before[name].folder != after[name].folder} == retrained
 
 
 def test_a_weights_file_is_known_by_its_contents(tasks, tmp_path):
     file, folders = tmp_path / "weights.safetensors", []
-    for classes in (2, 3):
-        safetensors.torch.save_file(small_model(classes).state_dict(), file)
+    for factor in (2, 3):
+        weights = small_model().stream("rgb").backbone.state_dict()
+        safetensors.torch.save_file({name: each * factor for name, each in weights.items()}, file)
         folders.append(tasks(f"model.rgb.weights={file}")["rgb"].folder)
 
     assert folders[0] != folders[1]
 
 
-def test_another_datasets_labels_follow_the_recipes_own(tasks, tmp_path):
+def test_another_dataset_has_classes_of_its_own(tasks, tmp_path):
     kinds = {"fast": ((1, 1, 0), 3), "slow": ((0, 1, 1), 1)}
     other = write_drifting(tmp_path / "other", kinds, clips=4)
 
     planned = tasks(f"train.flow.extra_data=[{{videos: {other}}}]")
 
-    flow = planned["flow"]
-    assert (planned["rgb"].class_counts, flow.class_counts) == ([3], [3, 2])
-    assert {(each.video.partition("/")[0], each.label, each.store) for each in flow.train} == {
+    rgb, flow = planned["rgb"], planned["flow"]
+    assert [[each.classes for each in task.datasets] for task in (rgb, flow)] == [[3], [3, 2]]
+    assert {(s.video.partition("/")[0], *s.labels, dataset) for s, dataset in flow.train} == {
         *(("falling", 0, 0), ("rising", 1, 0), ("still", 2, 0)),
-        *(("fast", 3, 1), ("slow", 4, 1)),
+        *(("fast", 0, 1), ("slow", 1, 1)),
     }
-    assert {each.store for each in flow.validation} == {0}
+    assert {each.dataset for each in flow.validation} == {0}
 
 
 def test_another_dataset_has_the_recipes_frames_unless_it_names_its_own(places, videos):
     extras = f"train.flow.extra_data=[{{videos: {videos}}}, {{videos: {videos}, fps: 5}}]"
     recipe = load_recipe("tsn", [*places, "data.short_side=96", "data.fps=10", extras])
-    corpora = Job(recipe, tracked=False).extra_corpora["flow"]
-    assert [(each.config.short_side, each.config.fps) for each in corpora] == [(96, 10), (96, 5)]
+    datasets = Job(recipe, tracked=False).extra_datasets["flow"]
+    assert [(each.config.short_side, each.config.fps) for each in datasets] == [(96, 10), (96, 5)]
 
 
 def test_another_dataset_cannot_bring_in_held_out_videos(tasks, videos):

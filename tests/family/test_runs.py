@@ -1,17 +1,16 @@
 """Whole runs on Ray."""
 
+import shutil
+
 import pytest
 import safetensors.torch
 
 from family.drifting import write_drifting
 from family.reduced import RECIPES, smaller_streams
 from twostream import load_model
+from twostream.job.job import Job
 from twostream.recipes.loading import load_recipe
-from twostream.stages.job import Job
-from twostream.stages.tasks import initial_weights
-from twostream.stages.train import check_model
-
-pytestmark = pytest.mark.slow
+from twostream.stages.train.plan import plan_model
 
 BRIEFLY = {
     "data.generate": "null",
@@ -30,6 +29,7 @@ BRIEFLY = {
 }
 # Networks without batch norm need a gentler rate; the others, time for their statistics to settle.
 _WITHOUT_NORMS = ("cnn_m", "c3d")
+_QUICK_3D = "slowfast"
 _GENTLY = {"train.lr": 1e-4, "train.min_epoch_samples": 180}
 _BRISKLY = {"train.lr": 1e-3, "train.min_epoch_samples": 480}
 
@@ -58,12 +58,19 @@ def assert_fits(twostream, model, videos):
     predictions = twostream("predict", model, *files, "--json").json
 
     for file, prediction in zip(files, predictions, strict=True):
-        opinions = {"whole": prediction["top"], **prediction["streams"]}
-        labels = {name: guesses[0]["label"] for name, guesses in opinions.items()}
-        assert labels == dict.fromkeys(opinions, file.parent.name), file
+        by_stream = {"whole": prediction["top"], **prediction["streams"]}
+        labels = {name: guesses[0]["label"] for name, guesses in by_stream.items()}
+        assert labels == dict.fromkeys(by_stream, file.parent.name), file
 
 
-@pytest.mark.parametrize("name", [name for name in RECIPES if not name.startswith("study-")])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=() if name == _QUICK_3D else pytest.mark.slow)
+        for name in RECIPES
+        if not name.startswith("study-")
+    ],
+)
 def test_a_recipe_runs_predicts_and_fits_a_small_dataset(twostream, videos, name):
     result = twostream("run", *reduced(name), f"data.videos={videos}", "--json").json
 
@@ -78,7 +85,7 @@ def test_two_stores_two_workers_and_a_start_from_the_registry(twostream, videos,
         *(f"model.{stream}.backbone=test_resnet" for stream in ("rgb", "flow")),
         "model.flow.stacking=bidirectional",
         f"train.flow.extra_data=[{{videos: {other}, short_side: null}}]",
-        "train.min_epoch_samples=600",
+        "train.min_epoch_samples=300",
         "train.workers=2",
         "model.fusion=map_conv",
     ]
@@ -88,16 +95,22 @@ def test_two_stores_two_workers_and_a_start_from_the_registry(twostream, videos,
     parent = load_model(result["model"])
     assert parent.classes == ("falling", "rising", "still")
     assert_fits(twostream, result["model"], videos)
+    shutil.copytree(videos, tmp_path / "mixed/train")
+    shutil.copytree(other / "fast", tmp_path / "mixed/test/rising")
+    saved = f"data.videos={tmp_path}/mixed", f"evaluate.model={result['model']}"
+    ended = twostream("evaluate", "tsn", *saved)
+    assert ended.status == 2 and "trained on 4 of this split's test groups" in ended.stderr
 
     start = ["model.rgb.backbone=test_resnet", "model.rgb.weights=models:/tsn/latest"]
-    child = Job(load_recipe("tsn", [*reduced("tsn")[1:], f"data.videos={other}", *start]))
-    check_model(child)
-    weights = safetensors.torch.load(initial_weights(child, "rgb").read_bytes())
-    assert len(weights["head.weight"]) == 2
+    child = Job(
+        load_recipe("tsn", [*reduced("tsn")[1:], f"data.videos={other}", *start]), tracked=False
+    )
+    weights = safetensors.torch.load(plan_model(child).backbones["rgb"].read_bytes())
     for name, tensor in parent.model.stream("rgb").backbone.state_dict().items():
-        assert weights[f"backbone.{name}"].equal(tensor.cpu())
+        assert weights[name].equal(tensor.cpu())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(5))
 def test_the_published_squares_experiment(twostream, seed, record_property):
     published = {"rgb": (0.49, 0.54), "flow": (0.82, 0.87), "fused": (0.997, 1.0)}

@@ -1,17 +1,24 @@
-"""One small run on real Ray and MLflow, which these tests share."""
+"""Small runs on real Ray and MLflow, which these tests share."""
 
+import json
+import shutil
+from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 import yaml
 
+import twostream as package
 from twostream.datasets.config import SquaresConfig
 from twostream.datasets.squares import generate_squares
 from twostream.storage import locate
 
+from .projects import write_colours, write_recipe
+
 ODD_NAME = "up/-a_(1)_[x]&y;#!+%20 é.b.MP4"
 ODD_CLASSES = {"red": "=1+1", "green": "<b>x</b>"}
+TWO_WORKERS = ("train.workers=2", "train.sync_batch_norm=true")  # They give any number's weights.
 
 
 @dataclass
@@ -74,4 +81,30 @@ def experiment(tmp_path_factory, twostream):
 
 @pytest.fixture(scope="package")
 def result(experiment):
-    return experiment("run", "train.workers=2").json
+    return experiment("run", *TWO_WORKERS).json
+
+
+@pytest.fixture(scope="package")
+def _finished_project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished")
+    write_colours(folder / "videos", {"red": 10, "blue": 10})
+    write_recipe(folder)
+    with chdir(folder):
+        return folder, package.run("tiny.yaml")
+
+
+@pytest.fixture
+def finished(_finished_project, tmp_path, monkeypatch):
+    """The result of `run tiny.yaml` on red and blue clips, in a copy of its project folder."""
+    original, result = _finished_project
+    monkeypatch.chdir(shutil.copytree(original, tmp_path / "project"))
+    return json.loads(json.dumps(result).replace(str(original), str(Path.cwd())))
+
+
+@pytest.fixture
+def project(_finished_project, tmp_path, monkeypatch):
+    """A project folder with no videos yet. Its MLflow database is ready, which saves seconds."""
+    original, _ = _finished_project
+    unwanted = shutil.ignore_patterns("videos", "stores", "output")
+    monkeypatch.chdir(shutil.copytree(original, tmp_path / "project", ignore=unwanted))
+    return Path.cwd()

@@ -18,6 +18,8 @@ from twostream.inference.score_files import read_scores
 from twostream.models.card import read_card
 from twostream.storage import locate
 
+from .conftest import TWO_WORKERS
+
 
 def files(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}
@@ -94,7 +96,7 @@ def test_mlflow_has_a_parent_with_a_child_for_each_stage_and_trial(experiment, r
     assert parent.data.metrics["test/fused/top1"] == result["top1"]["fused"]
     assert parent.data.params["model.flow.backbone"] == "test_resnet"
     assert parent.data.tags["twostream.version"] == package.__version__
-    assert parent.inputs.dataset_inputs[0].dataset.digest == parent.data.tags["store"]
+    assert parent.inputs.dataset_inputs[0].dataset.digest == parent.data.tags["data"]
     saved = Path(client.download_artifacts(parent.info.run_id, ""))
     assert yaml.safe_load((saved / "recipe.yaml").read_text())["train"]["flow"]["epochs"] == 8
     assert (saved / "figures/confusion.png").read_bytes().startswith(b"\x89PNG")
@@ -130,7 +132,7 @@ def test_nothing_listens_beyond_loopback(experiment, result):
     watcher = threading.Thread(target=watch)
     watcher.start()
     try:
-        sibling = experiment("train", "train.workers=2", "train.flow.lr=0.001").json
+        sibling = experiment("train", *TWO_WORKERS, "train.flow.lr=0.001").json
     finally:
         done.set()
         watcher.join()
@@ -174,10 +176,8 @@ def test_probes_break_the_stream_that_they_aim_at(experiment, result):
     def top1(name, directions):
         """On the classes that the stream can know; on the others it only guesses."""
         scores = read_scores(locate(f"{probed['scores']}/{name}.parquet"))
-        is_direction = np.isin(
-            np.array(scores.classes)[scores.labels], ["left", "right", "up", "down"]
-        )
-        return (scores.values.argmax(1) == scores.labels)[is_direction == directions].mean()
+        is_direction = np.isin(scores.label_names(), ["left", "right", "up", "down"])
+        return scores.hits()[is_direction == directions].mean()
 
     # A square's motion is the same in every field, so their order means nothing.
     assert min(top1(name, directions=True) for name in ("flow", "shuffled_fields-flow")) >= 0.9
@@ -244,14 +244,17 @@ def test_a_study_says_which_differences_are_real(experiment, result):
 
 def test_a_study_on_validation_scores_no_test_video(experiment, result):
     evaluations = experiment.folder / "output/evaluations"
-    before = sorted(evaluations.iterdir())
+    before = set(evaluations.iterdir())
     study = experiment(
         "study",
         "study={part: validation, measure: flow, seeds: [0], baseline: longer}",
         "study.variants={shorter: {evaluate.positions: 1}, longer: {}}",
         *("train.refit=true", "evaluate.probes=[shuffled_fields]"),
     ).json
-    assert sorted(evaluations.iterdir()) == before
+    new = set(evaluations.iterdir()) - before
+    tables = [pq.read_table(file) for folder in new for file in folder.glob("scores/*.parquet")]
+    scored = {video for table in tables for video in table["video"].to_pylist()}
+    assert scored and scored < {path for path, _, part in experiment.rows if part == "train"}
     assert (study["part"], study["baseline"]) == ("validation", "longer")
     # Training validated this stream by itself, with the views of the variant "shorter".
     histories = (experiment.folder / "output/training").glob("flow-*/history.json")

@@ -18,8 +18,8 @@ import torch
 
 import twostream as package
 from local_servers import free_port, serving
-from twostream.sampling.clip import Clip
-from twostream.sampling.snippets import sample, values
+from twostream.sampling.clip import stored_clip
+from twostream.sampling.snippets import read_snippets, values
 from twostream.video.config import FrameConfig
 from twostream.video.decode import read_frames
 from twostream.video.encode import write_video
@@ -53,10 +53,10 @@ def test_predict_on_files_gives_what_evaluate_gave_from_the_store(
 def test_the_loader_and_predict_make_the_same_tensors(experiment, result, evaluated):
     predictor, video = package.load_model(result["model"]), next(iter(evaluated))
     store = package.open_store(experiment.folder / "store")
-    stored = Clip.stored(store, {"forward": store.flow_layer()}, video)
+    stored = stored_clip(store.named(video), {"forward": store.flow_layer()}, predictor.card.fps)
     computed = predictor.clip(experiment.folder / "videos" / video)
     inputs = (
-        values(sample(clip, predictor.card.model.inputs, predictor.views), "cpu")
+        values(read_snippets(clip, predictor.card.model.inputs, predictor.views), "cpu")
         for clip in (stored, computed)
     )
     loaded, predicted = inputs
@@ -114,7 +114,7 @@ def test_onnx_runtime_agrees_with_torch(twostream, experiment, result, evaluated
     classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
     for video in list(evaluated)[::7]:
         clip = predictor.clip(experiment.folder / "videos" / video)
-        inputs = values(sample(clip, predictor.card.model.inputs, predictor.views), "cpu")
+        inputs = values(read_snippets(clip, predictor.card.model.inputs, predictor.views), "cpu")
         (row,) = session.run(["probabilities"], {k: v.numpy() for k, v in inputs.items()})[0]
         assert dict(zip(classes, row, strict=True)) == pytest.approx(evaluated[video], abs=1e-3)
 
