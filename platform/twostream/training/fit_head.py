@@ -19,6 +19,10 @@ from twostream.training.task import Epoch, Task
 
 _MOST_SAMPLES_FOR_ALL_FOLDS = 2000  # Beyond this, one fold is enough to choose a penalty.
 _MOST_ITERATIONS = 100
+_ROUGHLY, _FINELY = 1e-5, 1e-7  # L-BFGS stops when a sample's loss falls by less.
+
+_Classifiers = dict[float, tuple[Tensor, Tensor]]
+"""By penalty, F linear classifiers: weights [F,D,classes] and biases [F,1,classes]."""
 
 
 @dataclass(frozen=True)
@@ -27,12 +31,12 @@ class HeadFitter:
     features: CachedFeatures  # of the task's training samples
 
     def fit(self) -> LinearHead:
-        return self._solve()[0] if self._is_convex else self._descend(self.features)
+        return self._solve() if self._is_convex else self._descend(self.features)
 
     def held_out_logits(self) -> Tensor:
         """[N,classes]: each sample's, from a head that was fitted without its group."""
         if self._is_convex:
-            return self._solve(all_folds=True)[1]
+            return self._cross_validate(all_folds=True)[1]
         return out_of_fold(
             lambda fit, held: self._logits(
                 self._descend(self.features.only(fit)), self.features.only(held)
@@ -62,6 +66,11 @@ class HeadFitter:
     @property
     def _stream(self) -> Features:
         return self.features.streams[self.task.name]
+
+    @property
+    def _pooled(self) -> Tensor:
+        """[N,D], averaged over the views."""
+        return self._stream.pooled[self.features.rows].mean(1)
 
     @property
     def _chances(self) -> Tensor | None:
@@ -103,39 +112,50 @@ class HeadFitter:
             )
         return head
 
-    def _solve(self, all_folds: bool = False) -> tuple[LinearHead, Tensor]:
-        """A standardised logistic regression with the penalty that cross-validates best.
-
-        Returns its head, and that penalty's held-out logits [N,classes].
-        """
-        pooled, targets = self._stream.pooled[self.features.rows].mean(1), self.features.own_targets
-        mean, deviation = pooled.mean(0), pooled.std(0, correction=0)
-        deviation[deviation <= 1e-6 * (1 + mean.abs())] = 1  # Its only spread is rounding.
-        folds = self.features.folds
-        all_folds = all_folds or len(folds) <= _MOST_SAMPLES_FOR_ALL_FOLDS
-        held = folds == (folds.unique() if all_folds else folds[:1])[:, None]  # [F,N]
-        weights = torch.cat([~held, torch.ones_like(held[:1])]).float()  # The last fits them all.
-        if (chances := self._chances) is not None:
-            weights *= chances * len(chances)
-
-        log_loss, fits = self.task.datasets[0].objective.log_loss, []
-        standardised, penalties = (pooled - mean) / deviation, self.task.phase.l2
-        for weight, bias in _regressions(standardised, targets, weights, penalties, self._loss):
-            held_out = ((standardised @ weight[:-1] + bias[:-1]) * held[..., None]).sum(0)
-            score = log_loss(held_out, targets)[held.any(0)].mean().item()
-            fits.append((score, weight[-1], bias[-1, 0], held_out))
-        _, weight, bias, held_out = min(fits, key=lambda fit: fit[0])
+    def _solve(self) -> LinearHead:
+        """A standardised logistic regression with the penalty that cross-validates best."""
+        penalty, _ = self._cross_validate(len(self.features) <= _MOST_SAMPLES_FOR_ALL_FOLDS)
+        everything = torch.ones(1, len(self.features), dtype=torch.bool)
+        ((weight, bias),) = self._regress(everything, [penalty], _FINELY).values()
         with seeded(self.task.seed):
             head = self._blank_head()
-        weight = (weight / deviation[:, None]).T
-        head.load_state_dict({"weight": weight, "bias": bias - weight @ mean})
-        return head.eval(), held_out
+        head.load_state_dict({"weight": weight[0].T, "bias": bias[0, 0]})
+        return head.eval()
+
+    def _cross_validate(self, all_folds: bool) -> tuple[float, Tensor]:
+        """The best penalty, and its held-out logits [N,classes]."""
+        folds, targets = self.features.folds, self.features.own_targets
+        held = folds == (folds.unique() if all_folds else folds[:1])[:, None]  # [F,N]
+        log_loss, pooled, fits = self.task.datasets[0].objective.log_loss, self._pooled, []
+        for penalty, (weight, bias) in self._regress(~held, self.task.phase.l2, _ROUGHLY).items():
+            logits = ((pooled @ weight + bias) * held[..., None]).sum(0)
+            fits.append((log_loss(logits, targets)[held.any(0)].mean().item(), penalty, logits))
+        return min(fits, key=lambda fit: fit[0])[1:]
+
+    def _regress(self, used: Tensor, penalties: Sequence[float], tolerance: float) -> _Classifiers:
+        """One classifier for each of F choices of samples [F,N], with standardisation folded in."""
+        pooled, weights = self._pooled, used.float()
+        mean, deviation = pooled.mean(0), pooled.std(0, correction=0)
+        deviation[deviation <= 1e-6 * (1 + mean.abs())] = 1  # Its only spread is rounding.
+        if (chances := self._chances) is not None:
+            weights *= chances * len(chances)
+        standardised, targets = (pooled - mean) / deviation, self.features.own_targets
+        found = _regressions(standardised, targets, weights, penalties, self._loss, tolerance)
+        return {
+            penalty: (weight / deviation[:, None], bias - (mean / deviation)[None] @ weight)
+            for penalty, (weight, bias) in found.items()
+        }
 
 
 def _regressions(
-    features: Tensor, targets: Tensor, weights: Tensor, penalties: Sequence[float], loss: Loss
-) -> list[tuple[Tensor, Tensor]]:
-    """For each penalty, F linear classifiers: weights [F,D,classes] and biases [F,1,classes].
+    features: Tensor,
+    targets: Tensor,
+    weights: Tensor,
+    penalties: Sequence[float],
+    loss: Loss,
+    tolerance: float,
+) -> _Classifiers:
+    """Penalised linear classifiers, all fitted at once.
 
     Classifier f minimises the loss of features [N,D] summed under `weights[f]`, plus half the
     penalty times its squared weights. Along the features' principal axes, each scaled by about its
@@ -152,7 +172,7 @@ def _regressions(
         [features @ axes, torch.ones(count, 1)], dim=1
     )  # [N,R+1]; the last is the bias
     curvature = inputs.square().sum(0)[:, None] / (4 * classes)
-    solution, found = torch.zeros(len(weights), inputs.shape[1], classes), []
+    solution, found = torch.zeros(len(weights), inputs.shape[1], classes), {}
     for penalty in sorted(penalties, reverse=True):  # Each starts from the one before.
         # The bias's slight penalty keeps it finite for a class that a fold lacks.
         costs = torch.tensor([penalty] * axes.shape[1] + [1e-4])[:, None]
@@ -161,7 +181,7 @@ def _regressions(
         optimiser = torch.optim.LBFGS(
             [scaled],
             max_iter=_MOST_ITERATIONS,
-            tolerance_change=1e-7 * count,
+            tolerance_change=tolerance * count,
             history_size=10,
             line_search_fn="strong_wolfe",
         )
@@ -177,5 +197,5 @@ def _regressions(
 
         optimiser.step(objective)
         solution = scaled.detach() * scale
-        found.append((axes @ solution[:, :-1], solution[:, -1:]))
+        found[penalty] = axes @ solution[:, :-1], solution[:, -1:]
     return found
