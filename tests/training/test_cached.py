@@ -152,7 +152,7 @@ def test_the_attentive_head_finds_what_the_mean_of_the_tokens_hides():
 
 
 def two_streams(objective):
-    """RGB knows the colour and flow the direction. A class is a pair of them, or each is a label."""
+    """RGB knows the colour and flow the direction. A class is a pair, or each is a label."""
     colour, direction = one_hot(torch.arange(80) % 2), one_hot(torch.arange(80) // 2 % 2)
     if objective == "multi_label":
         targets, unknown = torch.cat([colour, direction], 1), torch.zeros(80, 2)

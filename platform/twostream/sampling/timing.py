@@ -88,7 +88,7 @@ class Timing:
 
     @cached_property
     def _fields(self) -> tuple[range, np.ndarray, np.ndarray]:
-        """The rows [F] of the sample's fields, the times that bound them [F+1], and their middles."""
+        """The sample's fields: their rows [F], the times that bound them, and their middles."""
         rows = range(self.first + -self.first % self.step, self.last, self.step)
         if rows and self.field_end(rows[-1]) > self.last:
             rows = rows[:-1]
