@@ -94,6 +94,8 @@ class TrainConfig(Config):
         shared = {key: given[key] for key in PhaseConfig.model_fields if key in given}
         own = {key: value for key, value in given.items() if key not in shared}
         for phase in PHASES:
+            if phase == "fused" and shared.get("optimiser") == "lbfgs":
+                del shared["optimiser"]  # It fits only a stream's head.
             if shared and isinstance(own.get(phase, {}), dict):
                 own[phase] = shared | own.get(phase, {})
         return own
