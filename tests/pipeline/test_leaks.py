@@ -43,6 +43,12 @@ def test_a_saved_model_is_refused_on_its_training_videos_under_other_names(finis
         )
 
 
+def test_a_study_cannot_choose_a_saved_model_on_videos_that_it_has_seen(finished):
+    settings = {"study.part": "validation", "evaluate.model": finished["model"]}
+    with pytest.raises(package.InputError, match="trained on 4 of this split's validation groups"):
+        package.study("tiny.yaml", settings)
+
+
 def test_a_studys_variant_prepares_the_videos_as_its_saved_model_did(finished):
     variants = {"saved": {"evaluate.model": finished["model"]}}
     trained = steps("training")

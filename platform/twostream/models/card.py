@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from twostream.config import Config
-from twostream.datasets.sample import Sample
+from twostream.datasets.sample import Sample, Subset
 from twostream.errors import InputError
 from twostream.flow.config import FlowConfig
 from twostream.models.config import ModelConfig
@@ -42,17 +42,19 @@ class ModelCard(Config):
             return self.flow.model_copy(update={"weights": str(folder / self.flow.weights)})
         return self.flow
 
-    def refuse_seen(self, test: Iterable[Sample], classes: Iterable[str]) -> None:
-        """Refuse test samples that it trained on, whatever their files are called now.
+    def refuse_seen(
+        self, samples: Iterable[Sample], classes: Iterable[str], subset: Subset = "test"
+    ) -> None:
+        """Refuse to score samples that it trained on, whatever their files are called now.
 
         The names of groups count too, unless they are those of a dataset with other classes.
         """
         contents = set(self.trained_contents)
         groups = set(self.trained_groups if set(classes) & set(self.classes) else ())
-        if seen := sorted({s.group for s in test if s.content in contents or s.group in groups}):
+        if seen := sorted({s.group for s in samples if s.content in contents or s.group in groups}):
             raise InputError(
-                f"The saved model was trained on {len(seen)} of this split's test groups, such as "
-                f"{seen[0]!r}; use the split that it was trained for."
+                f"The saved model was trained on {len(seen)} of this split's {subset} groups, "
+                f"such as {seen[0]!r}; use the split that it was trained for."
             )
 
     def refuse_foreign_code(self, how_to_allow: str) -> None:

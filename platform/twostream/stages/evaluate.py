@@ -43,7 +43,7 @@ def evaluate(
         )
     swept = None
     if config.model:
-        model = _saved_model(job, locate(config.model))
+        model = _saved_model(job, locate(config.model), subset)
     elif searches:
         model = (swept := sweep(job)).model
     else:
@@ -75,7 +75,7 @@ def evaluate(
     return result
 
 
-def _saved_model(job: Job, folder: Location) -> Model:
+def _saved_model(job: Job, folder: Location, subset: Subset) -> Model:
     card, catalog = read_card(folder), job.dataset.catalog
     if card.classes != catalog.classes:
         odd = sorted(set(card.classes) ^ set(catalog.classes))
@@ -88,7 +88,7 @@ def _saved_model(job: Job, folder: Location) -> Model:
         raise InputError(
             f"The saved model was trained on the flow {card.flow_identity}, not {own}."
         )
-    card.refuse_seen(catalog.test, catalog.classes)
+    card.refuse_seen(catalog.subsets[subset], catalog.classes, subset)
     settings = card.changed(without=("trained_groups", "trained_contents"))
     identity = fingerprint(weights_digest(folder), settings, job.code_of(*card.model.import_paths))
     return Model(folder, identity, replace(extract(job), fps=card.fps))

@@ -24,9 +24,7 @@ MODEL = StepKind("model", "models", CARD_FILE, version=FORMAT)
 class ChosenFusion:
     config: ModelConfig
     identity: object = None
-    fit: Callable[[Trained], "Fusion"] | None = (
-        None  # to these streams; None if it needs no fitting
-    )
+    fit: Callable[[Trained], "Fusion"] | None = None  # None if it needs no fitting
 
 
 def unfitted(job: Job) -> ChosenFusion:
