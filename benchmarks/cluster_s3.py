@@ -31,7 +31,9 @@ PORT, DELAY_SECONDS, REPEATS, EPOCHS = 9400, 0.02, 5, 6
 
 def later_epochs(task: Task, store: Location, folder: Location) -> list[float]:
     """Samples a second in each epoch but the first."""
-    task = replace(task, stores=[store], folder=folder)
+    (dataset,) = task.datasets
+    moved = dataset._replace(clips=replace(dataset.clips, root=store))
+    task = replace(task, datasets=[moved], folder=folder)
     train(task, torch.device("cpu"))
     return [epoch["samples_per_second"] for epoch in task.history()[1:]]
 
