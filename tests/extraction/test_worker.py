@@ -63,6 +63,14 @@ def test_a_long_video_goes_on_from_the_segments_that_it_has(tmp_path):
     assert store.num_frames("a.mp4") == 3100
 
 
+def test_a_new_layer_of_a_long_video_is_planned_in_one_round(tmp_path):
+    write_video(tmp_path / "a.mp4", np.zeros((2100, 8, 8, 3), np.uint8), 25, lossless=True)
+    extract_here(tmp_path, tmp_path / "store", directions=())
+    store, pieces = extract_here(tmp_path, tmp_path / "store", "block")
+    assert sorted(piece.start for piece in pieces) == [0, 1024, 2048]
+    assert not store.flow("a.mp4", [2098]).any()
+
+
 def test_only_new_and_changed_videos_are_computed(tmp_path):
     videos, root = tmp_path / "videos", tmp_path / "store"
     videos.mkdir()

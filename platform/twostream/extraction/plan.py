@@ -64,9 +64,15 @@ def first_piece(file: VideoFile, layers: tuple[Layer, ...]) -> Piece:
 
 
 def _missing_pieces(file: VideoFile, indexes: dict[Layer, LayerIndex]) -> Iterator[Piece]:
-    missing = {layer: index.missing_starts(file.content) for layer, index in indexes.items()}
+    # What one layer holds shows how long the video is, so a new layer is planned all at once.
+    stored = {start for index in indexes.values() for start in index.segments(file.content)}
+    missing = {
+        layer: set()
+        if index.holds(file.content)
+        else {*index.missing_starts(file.content), *stored} - index.segments(file.content).keys()
+        for layer, index in indexes.items()
+    }
     starts = sorted(set().union(*missing.values()))
-    stored = (start for index in indexes.values() for start in index.segments(file.content))
     known_until = max(*starts, *stored, 0)
     for start in starts:
         needed = tuple(layer for layer, gaps in missing.items() if start in gaps)
