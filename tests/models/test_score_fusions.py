@@ -21,7 +21,7 @@ def calibrate(fusion, rgb, flow, labels):
 
 
 def fit_scale(logits, labels):
-    return fusion_of().fit_scale(logits, torch.eye(2, dtype=bool)[labels])
+    return fusion_of().objective.fit_scale(logits, torch.eye(2, dtype=bool)[labels])
 
 
 def fused(rgb, flow, **settings):

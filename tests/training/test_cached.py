@@ -78,6 +78,9 @@ def test_lbfgs_is_scikit_learns_standardised_logistic_regression(
     reference = make_pipeline(
         StandardScaler(), OneVsRestClassifier(regression) if is_multi_label else regression
     ).fit(seen.double().numpy(), (targets if is_multi_label else labels)[:count].numpy())
+    # Ours also has a temperature, which is taken out here.
+    theirs = torch.from_numpy(reference.decision_function(fresh.double().numpy())).float()
+    logits = logits * theirs.norm() / logits.norm()
     ours = logits.sigmoid() if is_multi_label else logits.softmax(-1)
     np.testing.assert_allclose(ours, reference.predict_proba(fresh.double().numpy()), atol=0.02)
 
@@ -95,6 +98,23 @@ def test_held_out_logits_know_nothing_of_their_own_group(settings):
 
     assert accuracy(head.fit()(pooled), targets) == 1
     assert accuracy(head.held_out_logits(), targets) < 0.5
+
+
+def test_a_head_is_as_sure_as_it_is_right_on_unseen_samples():
+    """Without its temperature, so strong a penalty would leave it far too unsure."""
+    labels = torch.arange(2200) % 2
+    pooled = torch.randn(2200, 400) + 0.15 * labels[:, None]
+    targets = torch.eye(2, dtype=torch.bool)[labels]
+    head = fitter(pooled[:200], targets[:200], l2=[300]).fit()
+    confidence, guesses = head(pooled[200:]).detach().softmax(-1).max(-1)
+    accuracy = (guesses == labels[200:]).float().mean()
+    assert 0.7 < accuracy < 0.93 and abs(confidence.mean() - accuracy) < 0.06
+
+
+def test_folds_are_of_like_size_when_groups_are_not():
+    groups = torch.arange(10).repeat_interleave(torch.tensor([9, 1, 8, 2, 7, 3, 6, 4, 5, 5]))
+    folds = fitter(torch.zeros(50, 1), one_hot(groups * 0), groups).features.folds
+    assert folds.bincount().tolist() == [10] * 5
 
 
 def test_folds_keep_groups_whole_and_hold_some_of_every_class():

@@ -4,6 +4,7 @@ Targets are always bool [N,classes]. Only methods of tensors are called here, so
 can read its results without importing torch.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 Loss = Callable[["Tensor", "Tensor"], "Tensor"]
 """From logits and targets, both [B,classes], to each sample's loss [B]."""
+
+_LOG_SCALES = (-6.0, 4.0)
 
 
 def targets_of(labels: Sequence[Sequence[int]], classes: int) -> np.ndarray:
@@ -51,6 +54,20 @@ class Objective(ABC):
     def metrics(
         self, scores: np.ndarray, targets: np.ndarray, thresholds: Sequence[float] | None = None
     ) -> dict[str, float]: ...
+
+    def fit_scale(self, logits: "Tensor", targets: "Tensor") -> float:
+        """The factor on held-out logits that gives the least log loss: an inverse temperature.
+
+        As in Platt scaling, the targets are smoothed by 1 / (N + 2). Otherwise a small set
+        without mistakes would drive the factor to infinity.
+        """
+        from scipy.optimize import minimize_scalar
+
+        def loss(log_scale: float) -> float:
+            scaled = logits.detach() * math.exp(log_scale)
+            return self.log_loss(scaled, targets, 1 / (len(targets) + 2)).mean().item()
+
+        return math.exp(minimize_scalar(loss, bounds=_LOG_SCALES, options={"xatol": 1e-3}).x)
 
     def training_loss(self, plugin: str | None, smoothing: float) -> Loss:
         """The log loss, or the user's own function at an import path."""

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -52,9 +53,9 @@ class CachedFeatures:
     def own_targets(self) -> Tensor:
         return self.targets[self.rows]
 
-    @property
+    @cached_property
     def folds(self) -> Tensor:
-        """[N]. Groups are dealt out in turn, class by class, so every fold gets some of each.
+        """[N]. Each group goes to the fold that has least of its class, the largest groups first.
 
         A single group cannot be held out from itself, so its samples are dealt out instead.
         """
@@ -63,7 +64,12 @@ class CachedFeatures:
             groups = group_of = torch.arange(len(self))
         first_labels = self.own_targets.byte().argmax(1)
         classes = torch.zeros_like(groups).scatter_reduce(0, group_of, first_labels, "amax")
-        return classes.argsort(stable=True).argsort()[group_of] % FOLDS
+        sizes, labels = group_of.bincount().tolist(), classes.tolist()
+        filled, fold_of = np.zeros((FOLDS, self.targets.shape[1]), int), [0] * len(groups)
+        for group in sorted(range(len(groups)), key=lambda group: -sizes[group]):
+            fold_of[group] = fold = int(np.lexsort((filled.sum(1), filled[:, labels[group]]))[0])
+            filled[fold, labels[group]] += sizes[group]
+        return torch.tensor(fold_of)[group_of]
 
     def pick(self, index: tuple[Tensor, ...], with_tokens: bool) -> dict[str, Features]:
         """Each stream's features at an index of rows, and perhaps of views."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -25,6 +26,13 @@ _Classifiers = dict[float, tuple[Tensor, Tensor]]
 """By penalty, F linear classifiers: weights [F,D,classes] and biases [F,1,classes]."""
 
 
+class _Validated(NamedTuple):
+    log_loss: float
+    penalty: float
+    scale: float  # the inverse of the temperature
+    logits: Tensor  # [N,classes], held out and scaled
+
+
 @dataclass(frozen=True)
 class HeadFitter:
     task: Task
@@ -36,7 +44,7 @@ class HeadFitter:
     def held_out_logits(self) -> Tensor:
         """[N,classes]: each sample's, from a head that was fitted without its group."""
         if self._is_convex:
-            return self._cross_validate(all_folds=True)[1]
+            return self._cross_validate(all_folds=True).logits
         return out_of_fold(
             lambda fit, held: self._logits(
                 self._descend(self.features.only(fit)), self.features.only(held)
@@ -113,24 +121,28 @@ class HeadFitter:
         return head
 
     def _solve(self) -> LinearHead:
-        """A standardised logistic regression with the penalty that cross-validates best."""
-        penalty, _ = self._cross_validate(len(self.features) <= _MOST_SAMPLES_FOR_ALL_FOLDS)
+        """A standardised logistic regression, whose penalty and temperature are cross-validated."""
+        _, penalty, scale, _ = self._cross_validate(
+            len(self.features) <= _MOST_SAMPLES_FOR_ALL_FOLDS
+        )
         everything = torch.ones(1, len(self.features), dtype=torch.bool)
         ((weight, bias),) = self._regress(everything, [penalty], _FINELY).values()
         with seeded(self.task.seed):
             head = self._blank_head()
-        head.load_state_dict({"weight": weight[0].T, "bias": bias[0, 0]})
+        head.load_state_dict({"weight": scale * weight[0].T, "bias": scale * bias[0, 0]})
         return head.eval()
 
-    def _cross_validate(self, all_folds: bool) -> tuple[float, Tensor]:
-        """The best penalty, and its held-out logits [N,classes]."""
+    def _cross_validate(self, all_folds: bool) -> _Validated:
         folds, targets = self.features.folds, self.features.own_targets
         held = folds == (folds.unique() if all_folds else folds[:1])[:, None]  # [F,N]
-        log_loss, pooled, fits = self.task.datasets[0].objective.log_loss, self._pooled, []
+        objective, pooled, rows = self.task.datasets[0].objective, self._pooled, held.any(0)
+        fits = []
         for penalty, (weight, bias) in self._regress(~held, self.task.phase.l2, _ROUGHLY).items():
             logits = ((pooled @ weight + bias) * held[..., None]).sum(0)
-            fits.append((log_loss(logits, targets)[held.any(0)].mean().item(), penalty, logits))
-        return min(fits, key=lambda fit: fit[0])[1:]
+            scale = objective.fit_scale(logits[rows], targets[rows])
+            loss = objective.log_loss(scale * logits[rows], targets[rows]).mean().item()
+            fits.append(_Validated(loss, penalty, scale, scale * logits))
+        return min(fits, key=lambda fit: fit.log_loss)
 
     def _regress(self, used: Tensor, penalties: Sequence[float], tolerance: float) -> _Classifiers:
         """One classifier for each of F choices of samples [F,N], with standardisation folded in."""
@@ -168,9 +180,7 @@ def _regressions(
     # The loss is shown no held-out row, since a user's may average over all that it is given.
     used = weights > 0
     used_targets, used_weights = targets[used.nonzero()[:, 1]], weights[used]
-    inputs = torch.cat(
-        [features @ axes, torch.ones(count, 1)], dim=1
-    )  # [N,R+1]; the last is the bias
+    inputs = torch.cat([features @ axes, torch.ones(count, 1)], dim=1)  # [N,R+1], with the bias
     curvature = inputs.square().sum(0)[:, None] / (4 * classes)
     solution, found = torch.zeros(len(weights), inputs.shape[1], classes), {}
     for penalty in sorted(penalties, reverse=True):  # Each starts from the one before.

@@ -35,7 +35,7 @@ class FeatureFusion(Fusion):
         return summary * self.scale
 
     def calibrate(self, summary: Tensor, targets: Tensor) -> None:
-        self.scale.fill_(self.fit_scale(summary, targets))
+        self.scale.fill_(self.objective.fit_scale(summary, targets))
 
     def join(self, r: Tensor, f: Tensor, rgb_tokens: Tensor, flow_tokens: Tensor) -> Tensor:
         raise NotImplementedError

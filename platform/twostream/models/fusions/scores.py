@@ -53,10 +53,10 @@ class CalibratedScores(WeightedScores):
     def calibrate(self, summary: Tensor, targets: Tensor) -> None:
         if self.combine == "logits":  # With one temperature, the weight means what it says.
             self.scales.fill_(1)
-            self.scales.fill_(self.fit_scale(self.decide(summary), targets))
+            self.scales.fill_(self.objective.fit_scale(self.decide(summary), targets))
         else:
             for stream in range(2):
-                self.scales[stream] = self.fit_scale(summary[:, stream], targets)
+                self.scales[stream] = self.objective.fit_scale(summary[:, stream], targets)
 
 
 class SvmScores(_ScoreFusion):
@@ -84,7 +84,7 @@ class SvmScores(_ScoreFusion):
             if is_true.any() and not is_true.all():
                 svm = LinearSVC(random_state=0).fit(summary.numpy(), is_true.numpy())
                 weight[label], bias[label] = torch.from_numpy(svm.coef_[0]), svm.intercept_[0]
-        scale = self.fit_scale(self.linear(summary), targets)
+        scale = self.objective.fit_scale(self.linear(summary), targets)
         weight.mul_(scale)
         bias.mul_(scale)
 
