@@ -1,6 +1,7 @@
 """The settings of the caller's process that a session changes, and puts back."""
 
 import faulthandler
+import gc
 import logging
 import os
 import signal
@@ -31,6 +32,11 @@ def restored() -> Iterator[None]:
         if not faulthandler.is_enabled():
             stack.callback(faulthandler.disable)
         yield
+
+
+def collect_garbage_less_often() -> None:
+    """For a process of our own. At Python's default, collecting slows torch's import by a fifth."""
+    gc.set_threshold(100_000)
 
 
 def _set_environment(wanted: Mapping[str, str]) -> None:

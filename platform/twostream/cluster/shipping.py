@@ -14,6 +14,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+from twostream.cluster.process_state import collect_garbage_less_often
 from twostream.plugins import load_plugin
 
 Sources = tuple[tuple[str, bytes], ...]  # each file's path below its import root, and its content
@@ -63,6 +64,7 @@ def portable(call: Callable[..., Any], *, same_machine: bool) -> Callable[..., A
 
 
 def _call(prepare: Callable[[], object], pickled: bytes, *arguments: Any) -> Any:
+    collect_garbage_less_often()
     prepare()
     return pickle.loads(pickled)(*arguments)
 
