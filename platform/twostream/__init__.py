@@ -1,5 +1,6 @@
 """Two-stream action recognition: optical flow, a Parquet store, and trained models."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -39,4 +40,10 @@ def __dir__() -> list[str]:
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'twostream' has no attribute {name!r}")
-    return getattr(import_module(f"twostream.{_HOMES[name]}"), name)
+    library_path = os.environ.get("LD_LIBRARY_PATH")
+    module = import_module(f"twostream.{_HOMES[name]}")
+    if library_path is None:  # Importing OpenCV changes it, and it is the caller's.
+        os.environ.pop("LD_LIBRARY_PATH", None)
+    else:
+        os.environ["LD_LIBRARY_PATH"] = library_path
+    return getattr(module, name)

@@ -101,7 +101,7 @@ def test_changing_one_thing_retrains_only_what_depends_on_it(tasks, override, re
 def test_a_weights_file_is_known_by_its_contents(tasks, tmp_path):
     file, folders = tmp_path / "weights.safetensors", []
     for factor in (2, 3):
-        weights = small_model().stream("rgb").backbone.state_dict()
+        weights = small_model().stream("rgb").backbone.net.state_dict()
         safetensors.torch.save_file({name: each * factor for name, each in weights.items()}, file)
         folders.append(tasks(f"model.rgb.weights={file}")["rgb"].folder)
 

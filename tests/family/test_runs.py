@@ -85,7 +85,7 @@ def test_two_stores_two_workers_and_a_start_from_the_registry(twostream, videos,
         *(f"model.{stream}.backbone=test_resnet" for stream in ("rgb", "flow")),
         "model.flow.stacking=bidirectional",
         f"train.flow.extra_data=[{{videos: {other}, short_side: null}}]",
-        "train.min_epoch_samples=300",
+        "train.min_epoch_samples=600",
         "train.workers=2",
         "model.fusion=map_conv",
     ]

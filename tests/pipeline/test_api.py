@@ -41,7 +41,8 @@ def test_two_runs_in_a_script_leave_it_as_it_was(finished):
     printed = subprocess.check_output([sys.executable, "-c", TWICE], env=environment)
 
     states, results = json.loads(printed)
-    assert states[0] == states[1] == states[2]
+    for key, before in states[0].items():
+        assert [states[1][key], states[2][key]] == [before, before], key
     assert [result["top1"]["rgb"] for result in results] == [1, 1]
     assert [result["fusion"] for result in results] == [None, "mean"]
     assert "Still heard" in Path("caller.log").read_text()
