@@ -1,8 +1,8 @@
 # twostream run clips data.videos=VIDEOS [data.splits=LISTS]
 #
 # The first choice for your own videos, on a CPU or a GPU. A frozen X-CLIP sees eight frames of each
-# sample, and a frozen DINOv2 sees eight pictures of its flow. A sample passes through them once, so
-# new labels or another split take seconds. docs/results.md has its measured accuracy and time.
+# sample, and a frozen DINOv2 sees 24 pictures of its flow. A sample passes through them once, so new
+# labels or another split take seconds. docs/results.md has its measured accuracy and time.
 
 flow: {method: tvl1-fast}
 
@@ -14,7 +14,7 @@ model:
     picture: true
     spread: true
     size: 112
-    length: 8
+    length: 24
     stride: 4
     bound: 4
     subtract_mean: false  # The camera's own motion is evidence too.

@@ -12,6 +12,8 @@ from twostream.plugins import is_import_path
 from twostream.sampling.config import FrameInput, sources
 from twostream.store.layers import Source
 
+_LONGEST_STEP = 5  # frames; between pictures further apart, flow loses track of things
+
 
 class ModelConfig(Config):
     rgb: StreamConfig = StreamConfig()
@@ -53,7 +55,8 @@ class ModelConfig(Config):
         if self.flow is None or self.flow.network:
             return 1
         gap = self.flow.frames_per_field
-        return gap if self.flow.spread else math.gcd(gap, self.flow.stride)
+        fits = gap if self.flow.spread else math.gcd(gap, self.flow.stride)
+        return max(step for step in range(1, _LONGEST_STEP + 1) if fits % step == 0)
 
     @property
     def import_paths(self) -> list[str]:

@@ -97,8 +97,10 @@ class Recipe(Config):
                     f"lbfgs fits only a linear head on a frozen backbone; "
                     f"set train.{name}.optimiser=adamw"
                 )
-        if self.flow.step and model.flow_step % self.flow.step:
-            raise ValueError(f"flow.step must divide {model.flow_step}, the flow stream's stride")
+        if model.flow and self.flow.step and model.flow.frames_per_field % self.flow.step:
+            raise ValueError(
+                f"flow.step must divide {model.flow.frames_per_field}, the frames that a field spans"
+            )
         if self.data.generate and (self.data.splits or self.data.videos):
             raise ValueError(
                 "data.generate makes videos of its own; set data.generate=null to use yours"
