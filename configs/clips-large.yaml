@@ -17,7 +17,7 @@ model:
     bound: 4
     subtract_mean: false
 
-train: {layers: head, optimiser: lbfgs, refit: true}
+train: {layers: head, refit: true}
 
 sweep:
   trials: 16

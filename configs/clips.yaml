@@ -19,7 +19,7 @@ model:
     bound: 4
     subtract_mean: false  # The camera's own motion is evidence too.
 
-train: {layers: head, optimiser: lbfgs, refit: true}
+train: {layers: head, refit: true}
 
 sweep:
   trials: 8

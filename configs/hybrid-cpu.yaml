@@ -14,7 +14,7 @@ model:
 train:
   min_epoch_samples: 768  # so that a very small dataset still gets enough steps
   refit: true  # with so few videos, the fifth that validates is worth training on too
-  rgb: {layers: head, optimiser: lbfgs}
+  rgb: {layers: head}
   flow: {epochs: 26, lr: 1e-3, label_smoothing: 0.1}
 
 sweep:

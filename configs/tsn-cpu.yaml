@@ -1,7 +1,9 @@
 # twostream run tsn-cpu data.videos=VIDEOS [data.splits=LISTS]
 #
 # `tsn` with ResNet-18, cut to fit 2 cores and a few hundred videos: smaller flow crops, fewer
-# test views, and AdamW, which needs fewer steps. docs/models.md has its measured accuracy.
+# test views, and AdamW, which needs fewer steps.
+
+flow: {method: tvl1-fast}
 
 model:
   rgb: {backbone: resnet18.tv_in1k, dropout: 0.2}

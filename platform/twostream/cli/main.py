@@ -1,6 +1,8 @@
 """Parse the arguments, run one command, and turn its end into output and an exit status."""
 
 import argparse
+import atexit
+import gc
 import json
 import logging
 import os
@@ -16,6 +18,7 @@ from twostream.cli import (
     model_commands,
     pipeline_commands,
 )
+from twostream.cluster.process_state import collect_garbage_less_often
 from twostream.errors import InputError, JobError, did_you_mean
 
 
@@ -26,6 +29,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    collect_garbage_less_often()
+    atexit.register(gc.freeze)  # A last collection of all that torch imports takes half a second.
     try:
         arguments = _parse(argv)
         with _progress_on_stderr():

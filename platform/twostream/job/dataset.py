@@ -1,8 +1,8 @@
 """A dataset as a job uses it: its split and its store."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
 
 from twostream.config import fingerprint
 from twostream.datasets.catalog import Catalog, open_catalog
@@ -29,6 +29,12 @@ class Dataset:
     def layers(self) -> list[Layer]:
         return [FRAMES, *self.flow_layers.values()]
 
+    def flow_identity(self, source: Source) -> object:
+        """Imported flow also depends on the bound with which its files were read."""
+        name = self.flow_layers[source].name
+        imported = self.store / name / "import.json"
+        return (name, imported.read_json()) if imported.is_file() else name
+
 
 def output_of(recipe: Recipe) -> Location:
     return locate(recipe.output or workspace() / "output")
@@ -41,7 +47,7 @@ def open_dataset(recipe: Recipe, config: DataConfig, store: str | None) -> Datas
         root = default_store(workspace() / "stores", catalog.root, config.frames, catalog.files)
     elif (root := locate(store)) == catalog.root and not is_store(root):
         raise InputError("`store` must be another folder than data.videos.")
-    return Dataset(config, catalog, root, _flow_layers(recipe, root))
+    return Dataset(config, catalog, root, _flow_layers(recipe, root, root != catalog.root))
 
 
 def stored_files(config: DataConfig) -> list[VideoFile] | None:
@@ -53,7 +59,7 @@ def stored_files(config: DataConfig) -> list[VideoFile] | None:
 
 def in_content_order(samples: Iterable[Sample]) -> list[Sample]:
     """The order for training, which renaming files does not change."""
-    return sorted(samples, key=attrgetter("content", "start", "labels"))
+    return sorted(samples, key=lambda s: (s.content, s.start, s.end or math.inf, s.labels))
 
 
 def training_identity(samples: Sequence[Sample]) -> str:
@@ -61,9 +67,10 @@ def training_identity(samples: Sequence[Sample]) -> str:
     return fingerprint([(sample.key, sample.labels) for sample in samples], group_numbers(samples))
 
 
-def _flow_layers(recipe: Recipe, store: Location) -> dict[Source, Layer]:
-    """Fields that the store already has are joined up, where they fit the model's stride."""
+def _flow_layers(recipe: Recipe, store: Location, has_videos: bool) -> dict[Source, Layer]:
+    """Finer fields that the store already has are joined up, unless solving again is quicker."""
     identity, sources, wanted = recipe.flow.identity(), recipe.model.sources, recipe.model.flow_step
-    held = Store(store).flow_layers if is_store(store) else []
+    reuses = is_store(store) and not (has_videos and recipe.flow.method == "tvl1-fast")
+    held = Store(store).flow_layers if reuses else []
     steps = [layer.step for layer in held if layer.flow == identity and wanted % layer.step == 0]
     return flow_layers(dict(identity), sources, recipe.flow.step or max(steps, default=wanted))

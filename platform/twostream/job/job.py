@@ -95,7 +95,10 @@ class Job:
         self.dataset = open_dataset(recipe, recipe.data, recipe.store)
         catalog = self.dataset.catalog
         self.objective = MULTI_LABEL if catalog.multi_label else SINGLE_LABEL
-        self.recipe = recipe.override({"model.objective": self.objective.name})
+        self.recipe = recipe.override(
+            {f"train.{name}.optimiser": recipe.optimiser(name) for name in recipe.model.streams}
+            | {"model.objective": self.objective.name}
+        )
         self._is_tracked, self._is_connected, self._exits = tracked, False, ExitStack()
 
         self._data_digest = fingerprint(catalog.classes, catalog.subsets)

@@ -71,6 +71,18 @@ class Recipe(Config):
         phase, config = self.train.phase(stream), self.model.streams[stream]
         return phase.layers == "head" and not (phase.extra_data or getattr(config, "network", None))
 
+    def optimiser(self, stream: str) -> str:
+        """`auto` is L-BFGS for a frozen stream's linear head with no `lr` given, and else AdamW."""
+        phase = self.train.phase(stream)
+        if phase.optimiser != "auto":
+            return phase.optimiser
+        return (
+            "lbfgs" if self._is_convex(stream) and "lr" not in phase.model_fields_set else "adamw"
+        )
+
+    def _is_convex(self, stream: str) -> bool:
+        return self.is_frozen(stream) and self.model.streams[stream].head == "linear"
+
     @property
     def import_paths(self) -> list[str]:
         """Every plug-in that it may use."""
@@ -88,11 +100,8 @@ class Recipe(Config):
             raise ValueError("model.end_to_end needs a model.fusion, or sweep.mode=end_to_end")
         if self.train.fused.extra_data:
             raise ValueError("extra_data belongs under train.rgb or train.flow")
-        for name in (*model.streams, *["fused"] * model.is_joint):
-            is_convex = (
-                name != "fused" and self.is_frozen(name) and model.streams[name].head == "linear"
-            )
-            if self.train.phase(name).optimiser == "lbfgs" and not is_convex:
+        for name in model.streams:
+            if self.train.phase(name).optimiser == "lbfgs" and not self._is_convex(name):
                 raise ValueError(
                     f"lbfgs fits only a linear head on a frozen backbone; "
                     f"set train.{name}.optimiser=adamw"

@@ -90,7 +90,9 @@ def _saved_model(job: Job, folder: Location, subset: Subset) -> Model:
         )
     card.refuse_seen(catalog.subsets[subset], catalog.classes, subset)
     settings = card.changed(without=("trained_groups", "trained_contents"))
-    identity = fingerprint(weights_digest(folder), settings, job.code_of(*card.model.import_paths))
+    flow = list(map(job.dataset.flow_identity, job.dataset.flow_layers))
+    code = job.code_of(*card.model.import_paths)
+    identity = fingerprint(weights_digest(folder), settings, code, flow)
     return Model(folder, identity, replace(extract(job), fps=card.fps))
 
 
@@ -122,7 +124,7 @@ def _measure(
         split=job.recipe.data.split,
         views=str(config.views),
         fusion=card.model.fusion,
-        flow_verdict=swept.search.flow_verdict() if swept and swept.search else None,
+        flow_verdict=swept.flow_verdict if swept else None,
         metrics={measure: by_stream(measure) for measure in figures["rgb"]},
         probes={probe: by_stream("top1", f"{probe}-") for probe in config.probes},
     )

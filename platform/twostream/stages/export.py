@@ -1,5 +1,6 @@
 """A recipe's videos, or a store's, as an MMAction2 tree."""
 
+import logging
 from collections.abc import Sequence
 
 from twostream.exchange.rawframes_export import export_rawframes
@@ -9,6 +10,8 @@ from twostream.recipes.recipe import Recipe
 from twostream.stages.extract import extract
 from twostream.storage import Location, locate
 from twostream.store.reader import Store, is_store
+
+log = logging.getLogger(__name__)
 
 
 def export_tree(source: str, arguments: Sequence[str], out: Location, bound: float) -> int:
@@ -27,4 +30,6 @@ def export_tree(source: str, arguments: Sequence[str], out: Location, bound: flo
     with Job(recipe, trains=False) as job:
         data = extract(job)
     layer = data.dataset.flow_layers.get("forward")
+    if layer and layer.step > 1:
+        log.warning("The store has one field for every %d frames, so each is repeated.", layer.step)
     return export_rawframes(data.clips.store, layer, data.usable, out, bound)

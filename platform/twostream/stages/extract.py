@@ -42,7 +42,9 @@ class Extracted:
 
     def without_validation(self) -> Self:
         """The same, with the validation samples among the training ones."""
-        train = tuple(sorted(self.usable.train + self.usable.validation, key=lambda s: s.id))
+        train = tuple(
+            sorted(self.usable.train + self.usable.validation, key=lambda s: (s.video, s.start))
+        )
         return replace(self, usable=replace(self.usable, train=train, validation=()))
 
     def summary(self) -> dict[str, Any]:
@@ -86,12 +88,21 @@ def extract(job: Job, dataset: Dataset | None = None) -> Extracted:
         for video in sorted(computed & failed.keys())[:20]:
             log.warning("Set aside %s: %s", video, failed[video])
         refuse_too_many_bad(catalog, failed, config)
-        fps = config.fps or usual_rate(store.fps_of({sample.content for sample in usable.samples}))
+        trained_on = {sample.content for sample in usable.train + usable.validation}
+        fps = config.fps or usual_rate(store.fps_of(trained_on))
         result = Extracted(dataset, usable, failed, len(computed - failed.keys()), fps)
         counts = result.summary()
         run.log_metrics({"videos": counts["videos"], "failed_videos": len(failed)})
     log.info("extract: %(computed)d videos computed, %(reused)d reused", counts)
     return result
+
+
+def with_extra_data(job: Job, data: Extracted, stream: str) -> list[Extracted]:
+    """The recipe's own dataset, and then the stream's others, all taken at the model's rate."""
+    return [
+        data,
+        *(replace(extract(job, each), fps=data.fps) for each in job.extra_datasets[stream]),
+    ]
 
 
 def _compute(

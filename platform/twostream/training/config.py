@@ -25,7 +25,7 @@ class PhaseConfig(Config):
     epochs: int = Field(30, ge=1)
     min_epoch_samples: int = Field(0, ge=0)  # a smaller dataset is repeated within an epoch
     batch_size: int = Field(32, ge=1)  # over all workers
-    optimiser: Literal["adamw", "sgd", "lbfgs"] = "adamw"  # lbfgs fits a frozen stream's head
+    optimiser: Literal["auto", "adamw", "sgd", "lbfgs"] = "auto"  # see `Recipe.optimiser`
     l2: tuple[PositiveFloat, ...] = Field(
         (300, 100, 30, 10, 3, 1), min_length=1
     )  # lbfgs tries each

@@ -1,6 +1,7 @@
 """A frozen stream's classifier, fitted to its cached features."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -135,9 +136,18 @@ class HeadFitter:
     def _cross_validate(self, all_folds: bool) -> _Validated:
         folds, targets = self.features.folds, self.features.own_targets
         held = folds == (folds.unique() if all_folds else folds[:1])[:, None]  # [F,N]
-        objective, pooled, rows = self.task.datasets[0].objective, self._pooled, held.any(0)
+        objective, pooled, penalties = (
+            self.task.datasets[0].objective,
+            self._pooled,
+            self.task.phase.l2,
+        )
+        # A sample says nothing if its fold holds all that there is of its class.
+        is_learned = (~held).float() @ targets.float() > 0  # [F,classes]
+        rows = (held & (is_learned.float() @ targets.float().T > 0)).any(0)
+        if not rows.any():
+            return _Validated(math.inf, statistics.median_low(penalties), 1, targets * 0.0)
         fits = []
-        for penalty, (weight, bias) in self._regress(~held, self.task.phase.l2, _ROUGHLY).items():
+        for penalty, (weight, bias) in self._regress(~held, penalties, _ROUGHLY).items():
             logits = ((pooled @ weight + bias) * held[..., None]).sum(0)
             scale = objective.fit_scale(logits[rows], targets[rows])
             loss = objective.log_loss(scale * logits[rows], targets[rows]).mean().item()

@@ -1,6 +1,7 @@
 """Choose a fusion on held-out training videos, and save the winner as a whole model."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -11,7 +12,7 @@ from twostream.job.dataset import in_content_order
 from twostream.job.job import Job, StepKind
 from twostream.search.outcomes import Outcome, choose, read_outcomes
 from twostream.search.space import Space
-from twostream.stages.extract import extract
+from twostream.stages.extract import extract, with_extra_data
 from twostream.stages.saving import ChosenFusion, final_model, unfitted
 from twostream.stages.sweep.result import Search, Swept
 from twostream.stages.train import train, train_streams
@@ -52,7 +53,11 @@ def _cached(job: Job) -> Swept:
     usable = trained.data.usable
     # Frozen streams' heads are refitted in moments, so a small dataset is cross-validated whole.
     cross_validates = all_frozen and len(usable.validation) < _CROSS_VALIDATE_BELOW
-    held_out = in_content_order(usable.validation + (usable.train if cross_validates else ()))
+    held_out = in_content_order(
+        _in_shared_classes(usable.validation + usable.train)
+        if cross_validates
+        else usable.validation
+    )
     if model.is_joint or model.flow is None or not (held_out or model.fusion_spec.needs_validation):
         if not (held_out or model.is_joint or model.flow is None):
             log.warning("sweep: there are no validation videos, so the streams are simply averaged")
@@ -93,8 +98,8 @@ def _end_to_end(job: Job) -> Swept:
         run_trainings(job, folder, on_outcome)
 
     streams = [
-        stream_task(job, plan, name, [data, *(extract(job, extra) for extra in extras)])[0]
-        for name, extras in job.extra_datasets.items()
+        stream_task(job, plan, name, with_extra_data(job, data, name))[0]
+        for name in recipe.model.streams
     ]
     depends_on = {
         "streams": [step.folder.name for step in streams],
@@ -108,6 +113,14 @@ def _end_to_end(job: Job) -> Swept:
     return Swept(
         winners_job, trained, final_model(winners_job, trained, unfitted(winners_job)), found
     )
+
+
+def _in_shared_classes(samples: Sequence[Sample]) -> list[Sample]:
+    """A class that only one group has cannot be recognised while that group is held out."""
+    groups = Counter(
+        label for _, label in {(s.group, label) for s in samples for label in s.labels}
+    )
+    return [sample for sample in samples if any(groups[label] > 1 for label in sample.labels)]
 
 
 def _require_validation(samples: Sequence[Sample]) -> None:

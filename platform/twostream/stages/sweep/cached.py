@@ -110,7 +110,9 @@ class FusionSearch:
         streams, everything = {}, self.trained.data.without_validation()
         for name, features in held_out.streams.items():
             _, task = stream_task(self.job, self.trained.plan, name, [everything])
+            row_of = {example.sample: row for row, example in enumerate(task.train)}
             logits = head_fitter(self.job, self.trained, task)[0].held_out_logits()
+            logits = logits[[row_of[sample] for sample in self.held_out]]
             streams[name] = features._replace(logits=logits[:, None].expand_as(features.logits))
         return _Trial(recipe, None, replace(held_out, streams=streams))
 

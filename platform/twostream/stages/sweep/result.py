@@ -22,7 +22,7 @@ class Search:
     planned_trials: int
     groups: Sequence[str]  # of the held-out samples that the trials were scored on
 
-    def flow_verdict(self) -> str | None:
+    def flow_verdict(self, is_pinned: bool) -> str | None:
         """A sentence on whether flow was worth its cost, if RGB alone was scored too."""
         alone = next((each for each in self.outcomes if each.name == "rgb-alone"), None)
         if alone is None:
@@ -40,7 +40,8 @@ class Search:
             if gain.mean > 0.01
             else "Flow was not worth its cost"
         )
-        return f"{opening}: {evidence}; add model.flow=null to go without it."
+        keys = "model.flow=null" + " model.fusion=null" * is_pinned
+        return f"{opening}: {evidence}; add {keys} to go without it."
 
 
 @dataclass(frozen=True)
@@ -56,13 +57,23 @@ class Swept:
             self.search.winner.fusion if self.search else read_card(self.model.folder).model.fusion
         )
 
+    @property
+    def flow_verdict(self) -> str | None:
+        return self.search.flow_verdict(bool(self.job.given.model.fusion)) if self.search else None
+
     def summary(self) -> dict[str, Any]:
-        result = {"model": str(self.model.folder), "trials": 0, "failed_trials": 0}
+        result = {
+            "model": str(self.model.folder),
+            "trials": 0,
+            "failed_trials": 0,
+            "flow_verdict": None,
+            "scores": None,
+        }
         if not (search := self.search):
             return result | {"best": {"fusion": self.fusion}}
         winner, trials = search.winner, sum(not each.is_baseline for each in search.outcomes)
         best = {"fusion": winner.fusion, "trial": winner.name, "params": winner.params}
         result |= {"trials": trials, "failed_trials": search.planned_trials - trials}
-        result |= {"best": best | winner.metrics, "flow_verdict": search.flow_verdict()}
+        result |= {"best": best | winner.metrics, "flow_verdict": self.flow_verdict}
         is_cached = self.job.recipe.sweep.mode == "cached"
         return result | ({"scores": str(search.folder / "validation")} if is_cached else {})

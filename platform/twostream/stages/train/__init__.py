@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 
 from twostream.job.job import Job, Step
-from twostream.stages.extract import Extracted, extract
+from twostream.stages.extract import Extracted, extract, with_extra_data
 from twostream.stages.train.plan import ModelPlan, plan_model
 from twostream.stages.train.tasks import Trained, joint_task, stream_task
 from twostream.training.task import Epoch, Task
@@ -32,8 +32,8 @@ def train_streams(
     job: Job, plan: ModelPlan, data: Extracted, on_epoch: OnEpoch | None = None
 ) -> Trained:
     steps = [
-        stream_task(job, plan, name, [data, *(extract(job, extra) for extra in extras)])
-        for name, extras in job.extra_datasets.items()
+        stream_task(job, plan, name, with_extra_data(job, data, name))
+        for name in job.recipe.model.streams
     ]
     trained = Trained(plan, data, {task.name: task for _, task in steps})
     _complete(job, trained, steps, on_epoch)

@@ -67,7 +67,7 @@ def plan_model(job: Job) -> ModelPlan:
     if token_fusions and not _tokens_fit(
         job, found["token_bytes"], recipe.model.fusion or recipe.sweep.space
     ):
-        log.info(
+        log.warning(
             "sweep: leaving out %s, whose tokens would exceed train.token_gb", token_fusions[0]
         )
         kept = {f: keys for f, keys in space.by_fusion.items() if f not in token_fusions}
@@ -139,7 +139,9 @@ def _caches_fusion_features(recipe: Recipe) -> bool:
 def _tokens_fit(job: Job, bytes_a_view: dict[str, int], must: object) -> bool:
     """Whether the cached tokens of these streams stay within the bound; if they `must`, they do."""
     recipe = job.recipe
-    views = feature_views(recipe).count * sum(map(len, job.dataset.catalog.subsets.values()))
+    catalog, caches_test = job.dataset.catalog, any(map(recipe.is_frozen, recipe.model.streams))
+    samples = len(catalog.train) + len(catalog.validation) + caches_test * len(catalog.test)
+    views = feature_views(recipe).count * samples
     gigabytes = views * sum(bytes_a_view.values()) / 1e9
     if must and gigabytes > recipe.train.token_gb:
         raise InputError(

@@ -72,7 +72,9 @@ def pixels_identity(job: Job, data: Extracted, stream: str) -> dict:
     is_timed = isinstance(snippet, FlowInput) or (snippet.length > 1 and not snippet.spread)
     return {
         "frames": data.dataset.config.frames.changed(),
-        "flow": [layers[source].name for source in sources(snippet) if source in layers],
+        "flow": [
+            data.dataset.flow_identity(source) for source in sources(snippet) if source in layers
+        ],
         "fps": data.fps if is_timed else None,
     }
 
