@@ -13,17 +13,16 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from twostream.job.job import Job
-from twostream.stages.train.tasks import Trained
-
 from benchmarks import plain_loop
 from benchmarks.page import machine, publish, table
 from benchmarks.timing import command
 from twostream.cluster.embedded import LOOPBACK_ONLY
 from twostream.cluster.ray_train import KEEP_FREED_MEMORY
 from twostream.exchange.rawframes_export import export_rawframes
+from twostream.job.job import Job
 from twostream.recipes.loading import load_recipe
 from twostream.stages.train import train
+from twostream.stages.train.tasks import Trained
 from twostream.storage import locate
 from twostream.store.reader import Store
 from twostream.training.task import Task

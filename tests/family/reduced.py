@@ -19,6 +19,7 @@ def smaller_streams(recipe):
         }
         if stream.backbone.startswith("transformers:"):  # Even its architecture is a download.
             overrides[f"model.{name}.backbone"] = "test_resnet"
+            overrides[f"model.{name}.spread"] = True  # as a video model's own files set it
         if has_network:
             overrides["model.flow.network.weights"] = "scratch"
     return overrides | {"model.segments": min(recipe.model.segments, 2)}

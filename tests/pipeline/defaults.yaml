@@ -44,7 +44,7 @@ model.temporal: average
 train.rgb.epochs: 30
 train.rgb.min_epoch_samples: 0
 train.rgb.batch_size: 32
-train.rgb.optimiser: adamw
+train.rgb.optimiser: auto
 train.rgb.l2: [300.0, 100.0, 30.0, 10.0, 3.0, 1.0]
 train.rgb.lr: 0.001
 train.rgb.weight_decay: 0.05
@@ -61,7 +61,7 @@ train.rgb.extra_data: []
 train.flow.epochs: 30
 train.flow.min_epoch_samples: 0
 train.flow.batch_size: 32
-train.flow.optimiser: adamw
+train.flow.optimiser: auto
 train.flow.l2: [300.0, 100.0, 30.0, 10.0, 3.0, 1.0]
 train.flow.lr: 0.001
 train.flow.weight_decay: 0.05
@@ -78,7 +78,7 @@ train.flow.extra_data: []
 train.fused.epochs: 30
 train.fused.min_epoch_samples: 0
 train.fused.batch_size: 32
-train.fused.optimiser: adamw
+train.fused.optimiser: auto
 train.fused.l2: [300.0, 100.0, 30.0, 10.0, 3.0, 1.0]
 train.fused.lr: 0.001
 train.fused.weight_decay: 0.05

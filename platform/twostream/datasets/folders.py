@@ -1,6 +1,6 @@
 """Layouts without lists, where a video's folder is its class."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from unicodedata import normalize
 
@@ -93,14 +93,15 @@ def _subsets_inside_classes(subfolders: dict[str, set[str]]) -> dict[str, Subset
 
 
 def _with_the_rest(paths: list[str], files: VideoFiles, depth: int) -> list[str]:
-    """Adds what cannot be opened, and the folders of frames of classes that have no video files.
+    """Adds what cannot be opened, and the folders of frames of classes that mostly have those.
 
     In other classes they are likely to be thumbnails, or the frames of those very files.
     """
     if not files.frame_folders and not files.closed:
         return paths
-    with_files = {tuple(path.split("/")[:depth]) for path in paths}
-    beside = {path for path in files.frame_folders if tuple(path.split("/")[:depth]) in with_files}
+    class_of = {path: tuple(path.split("/")[:depth]) for path in (*paths, *files.frame_folders)}
+    videos, folders = (Counter(map(class_of.get, each)) for each in (paths, files.frame_folders))
+    beside = {p for p in files.frame_folders if 2 * videos[class_of[p]] >= folders[class_of[p]]}
     files.note("Folders of pictures in classes of video files, left out unless listed", beside)
     for path, reason in files.closed.items():
         if path.count("/") < depth:

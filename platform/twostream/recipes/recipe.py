@@ -107,9 +107,8 @@ class Recipe(Config):
                     f"set train.{name}.optimiser=adamw"
                 )
         if model.flow and self.flow.step and model.flow.frames_per_field % self.flow.step:
-            raise ValueError(
-                f"flow.step must divide {model.flow.frames_per_field}, the frames that a field spans"
-            )
+            gap = model.flow.frames_per_field
+            raise ValueError(f"flow.step must divide {gap}, the frames that a field spans")
         if self.data.generate and (self.data.splits or self.data.videos):
             raise ValueError(
                 "data.generate makes videos of its own; set data.generate=null to use yours"
