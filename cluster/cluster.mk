@@ -23,4 +23,4 @@ test-cluster: servers
 	@$(WITH_STACK) $(ISOLATED) ip link set lo up || { \
 	  echo "These tests make network namespaces: run them as root, on Linux with iproute2."; exit 1; }
 	$(WITH_STACK) TWOSTREAM_TESTS_ISOLATED=1 $(ISOLATED) sh -c \
-	  'ip link set lo up && $(BIN)/pytest -m cluster --durations=5 $(PYTEST) tests/cluster; exit $$?'
+	  'ip link set lo up && $(BIN)/pytest -m cluster --durations=5 $(PYTEST); exit $$?'

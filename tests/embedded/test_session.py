@@ -18,6 +18,8 @@ from twostream.cluster.embedded import LOOPBACK_ONLY
 
 from .waiting import wait_for
 
+pytestmark = pytest.mark.cluster  # Every test starts a Ray, which is too slow for `make test`.
+
 
 class Machine:
     """Drivers that share a temporary folder, by which their processes are known."""

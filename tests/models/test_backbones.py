@@ -158,7 +158,7 @@ def test_grid_averages_positive_and_negative_parts_by_quarter():
 )
 def test_a_wrong_backbone_or_size_is_named(settings, message):
     with pytest.raises(InputError, match=message):
-        starting_stream("rgb", StreamConfig(weights="scratch", **settings), 2, seed=0)
+        starting_stream("rgb", StreamConfig(weights="scratch", **settings), seed=0)
 
 
 @pytest.mark.parametrize(("depth", "kernel"), [(2, 3), (4, 7)])

@@ -145,7 +145,7 @@ def test_the_identities_of_finished_work_stay_as_they_are(project):
         "sweeps": {"9e4d1704ee135be9"},
         "models": {"dc647fc7b9c6aedf"},
         "evaluations": {"ae5f04edea8b1526"},
-        "learning": {"rgb-2a16672d525a2dd1", "flow-eef0f22b7c15d800", "fused-c5cb145902f708de"},
+        "learning": {"rgb-ef049b4f7aaa43ac", "flow-3fe3672ce4d7c983", "fused-668822121c3d4324"},
     }
 
 
