@@ -103,11 +103,11 @@ class Hosts:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
 
-    def submit(self, job, *arguments, environment=()):
+    def submit(self, job, *arguments, wrapper=()):
         log = self.folder / f"job-{next(self._jobs)}.log"
         command = [
             *("ray", "job", "submit", "--runtime-env", "cluster/runtime-env.yaml", "--"),
-            *environment,
+            *wrapper,
             *("python", f"jobs/{job}.py", *map(str, arguments), "--json"),
         ]
         # No keys here: they are the nodes' alone.

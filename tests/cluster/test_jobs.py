@@ -149,8 +149,9 @@ def test_plug_ins_reach_every_worker_and_a_frozen_stream_is_cached_on_s3(calm, l
         *("model.rgb.backbone=mine:Net", "model.flow.backbone=mine:Net", "model.fusion=mine:Sum"),
         *("train.loss=mine:loss", "train.rgb.layers=head", "train.epochs=1", "sweep.trials=2"),
     )
-    path = f"PYTHONPATH=$PYTHONPATH:{Path(__file__).with_name('plug_ins')}"
-    result = submit(lab, "run", "own", *overrides, store=CALM_STORE, environment=[path]).result()
+    folder = Path(__file__).with_name("plug_ins")
+    wrapper = "sh", "-c", f'PYTHONPATH=$PYTHONPATH:{folder} exec "$@"', "sh"
+    result = submit(lab, "run", "own", *overrides, store=CALM_STORE, wrapper=wrapper).result()
     assert (result["fusion"], result["videos"]) == ("mine:Sum", 12)
     assert lab.s3.senders(r"GET \S+/initial/\w+/flow.safetensors") == {HEAD, lab.hosts.worker}
     files = [entry.path for entry in locate(result["model"]).walk()]
