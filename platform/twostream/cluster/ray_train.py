@@ -45,7 +45,7 @@ def fit(work: Callable[[], None], placement: Placement, max_restarts: int, scrat
                 | ({"GPU": 1} if placement.use_gpu else {}),
                 elastic_resize_monitor_interval_s=30,
             ),
-            run_config=RunConfig(
+            run_config=RunConfig(  # type: ignore[arg-type]
                 name=uuid.uuid4().hex,
                 storage_path=scratch,
                 worker_runtime_env={"env_vars": {} if placement.use_gpu else KEEP_FREED_MEMORY},
