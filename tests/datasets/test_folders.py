@@ -184,3 +184,10 @@ def test_folders_of_numbered_frames_are_videos(dataset):
         dataset.write("a.csv", lines)
         labels = ["Hand Up", "Down"] if ";" in lines else ["3", "7"]
         assert [label for label, _ in dataset.labelled("a.csv").values()] == labels
+
+
+def test_a_stray_video_file_does_not_displace_a_class_of_frame_folders(dataset):
+    dataset.add(*(f"{name}/{clip}/{n}.jpg" for name in "ab" for clip in "xyz" for n in (1, 2, 3)))
+    dataset.add("a/stray.avi")
+    ids = [file.id for file in dataset.load().files]
+    assert ids == ["a/stray.avi", "a/x", "a/y", "a/z", "b/x", "b/y", "b/z"]

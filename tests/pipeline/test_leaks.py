@@ -7,6 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import twostream as package
+from twostream.job.job import Job
+from twostream.recipes.loading import load_recipe
+from twostream.stages.extract import extract, with_extra_data
 
 from .projects import COLOURS, scored, sliding, steps, write_clip
 
@@ -78,3 +81,17 @@ def test_copies_of_a_clip_stay_together_unless_lists_part_them(project):
     assert (len(originals), ours["videos"], ours["groups_also_trained_on"]) == (2, 6, 0)
     assert listed["groups_also_trained_on"] == 2
     assert "flatters" in Path(listed["report"]).read_text()
+
+
+def test_the_rate_is_that_of_the_training_videos_whatever_test_and_extra_data_have(project):
+    for folder, fps, count in (("videos/train", 30, 3), ("videos/test", 60, 5), ("more", 15, 3)):
+        for number, name in enumerate(("red", "blue")):
+            for n in range(count):
+                frames = sliding([fps, number, n], 1)
+                write_clip(Path(f"{folder}/{name}/{n}.y4m"), frames, COLOURS[name], fps)
+    extra = {"train.optimiser": "adamw", "train.rgb.extra_data": [{"videos": "more"}]}
+
+    with Job(load_recipe("tiny.yaml", extra), tracked=False) as job:
+        datasets = with_extra_data(job, extract(job), "rgb")
+
+    assert [data.clips.fps for data in datasets] == [30, 30]

@@ -142,3 +142,16 @@ def test_predictions_are_written_as_csv_or_parquet(twostream, finished):
             ("new/c.y4m", "red", probabilities[1]),
         ]
     assert twostream("predict", finished["model"], "new", "--out", "out.txt").status == 2
+
+
+def test_one_training_clip_a_class_still_gives_a_model_that_is_sure(project):
+    """Nothing can be cross-validated, which must not be taken for a model that knows nothing."""
+    for number, (name, colour) in enumerate(COLOURS.items()):
+        for n in range(2):
+            write_clip(Path(f"videos/{name}/{n}.y4m"), sliding([number, n], 1), colour)
+
+    result = package.run("tiny.yaml", BOTH_STREAMS | {"model.fusion": None, "train.l2": [1]})
+
+    assert (result["fusion"], result["flow_verdict"]) == ("mean", None)
+    best = package.load_model(result["model"]).predict("videos/red/0.y4m")["streams"]["rgb"][0]
+    assert best["label"] == "red" and best["probability"] > 0.6

@@ -170,3 +170,20 @@ def test_a_dotted_key_in_a_file_is_told_to_nest(tmp_path):
     (tmp_path / "a.yaml").write_text("data.videos: here")
     with pytest.raises(InputError, match="put 'videos' under `data:`"):
         load_recipe(str(tmp_path / "a.yaml"))
+
+
+@pytest.mark.parametrize(
+    ("override", "optimiser"),
+    [
+        ("seed=0", "lbfgs"),
+        ("train.rgb.lr=3e-3", "adamw"),
+        ("train.rgb.layers=all", "adamw"),
+        ("train.layers=1", "adamw"),
+        ("model.rgb.head=attentive", "adamw"),
+        ("train.rgb.extra_data=[{videos: more}]", "adamw"),
+        ("train.rgb={layers: 4, lr: 1e-4, layer_decay: 0.75}", "adamw"),
+    ],
+)
+@pytest.mark.parametrize("name", ["clips", "hybrid-cpu"])
+def test_the_optimiser_follows_from_what_is_trained(name, override, optimiser):
+    assert load_recipe(name, [override]).optimiser("rgb") == optimiser
