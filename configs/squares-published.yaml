@@ -3,7 +3,7 @@
 # The published moving-squares experiment: flow by block matching, a logistic regression on
 # hand-made features in each stream, and the mean of their probabilities. Nothing is downloaded.
 # The published top-1 over five seeds, not ours: RGB 0.49 to 0.54, flow 0.82 to 0.87, averaged
-# 0.997 to 1.0. docs/models.md has ours.
+# 0.997 to 1.0. docs/results.md has ours.
 
 data:
   generate: {train_clips: 125, test_clips: 50, equal_luma: false}  # 100 to train, 25 to validate
