@@ -15,7 +15,7 @@ from twostream.datasets.catalog import Catalog
 from twostream.datasets.sample import Sample
 from twostream.datasets.text import ListFile
 from twostream.errors import InputError
-from twostream.objectives import MULTI_LABEL, SINGLE_LABEL, Objective, targets_of
+from twostream.objectives import MULTI_LABEL, SINGLE_LABEL, Objective, objective_for, targets_of
 from twostream.objectives.metrics import ranks
 from twostream.storage import Location
 
@@ -38,7 +38,7 @@ class Scores:
     def of(cls, samples: Sequence[Sample], catalog: Catalog, values: np.ndarray) -> Self:
         targets = targets_of([sample.labels for sample in samples], len(catalog.classes))
         ids, groups = [sample.id for sample in samples], [sample.group for sample in samples]
-        objective = MULTI_LABEL if catalog.multi_label else SINGLE_LABEL
+        objective = objective_for(catalog.multi_label)
         return cls(ids, catalog.classes, values, targets, groups, objective)
 
     def known_targets(self) -> np.ndarray:
@@ -114,7 +114,7 @@ def read_scores(file: Location) -> Scores:
     is_multi_label = (table.schema.metadata or {}).get(
         b"objective"
     ) == MULTI_LABEL.name.encode() or (targets is not None and targets.sum(1).max() > 1)
-    objective = MULTI_LABEL if is_multi_label else SINGLE_LABEL
+    objective = objective_for(is_multi_label)
     return Scores(videos, classes, values, targets, texts.get("group"), objective)
 
 

@@ -17,7 +17,7 @@ from twostream.config import fingerprint
 from twostream.errors import InputError, JobError
 from twostream.job.adopt import adopt
 from twostream.job.dataset import Dataset, open_dataset, output_of
-from twostream.objectives import MULTI_LABEL, SINGLE_LABEL
+from twostream.objectives import objective_for
 from twostream.plugins import source_digest
 from twostream.recipes.recipe import Recipe
 from twostream.storage import Location, locate
@@ -94,7 +94,7 @@ class Job:
         self.plugin_digests = {path: source_digest(path) for path in recipe.import_paths}
         self.dataset = open_dataset(recipe, recipe.data, recipe.store)
         catalog = self.dataset.catalog
-        self.objective = MULTI_LABEL if catalog.multi_label else SINGLE_LABEL
+        self.objective = objective_for(catalog.multi_label)
         self.recipe = recipe.override(
             {f"train.{name}.optimiser": recipe.optimiser(name) for name in recipe.model.streams}
             | {"model.objective": self.objective.name}

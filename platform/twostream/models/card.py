@@ -42,15 +42,16 @@ class ModelCard(Config):
             return self.flow.model_copy(update={"weights": str(folder / self.flow.weights)})
         return self.flow
 
+    def groups_seen(self, classes: Iterable[str]) -> set[str]:
+        """The names of its groups say nothing of a dataset that shares none of its classes."""
+        return set(self.trained_groups) if set(classes) & set(self.classes) else set()
+
     def refuse_seen(
         self, samples: Iterable[Sample], classes: Iterable[str], subset: Subset = "test"
     ) -> None:
-        """Refuse to score samples that it trained on, whatever their files are called now.
-
-        The names of groups count too, unless they are those of a dataset with other classes.
-        """
+        """Refuse samples that it trained on, whatever their files are called now."""
         contents = set(self.trained_contents)
-        groups = set(self.trained_groups if set(classes) & set(self.classes) else ())
+        groups = self.groups_seen(classes)
         if seen := sorted({s.group for s in samples if s.content in contents or s.group in groups}):
             raise InputError(
                 f"The saved model was trained on {len(seen)} of this split's {subset} groups, "

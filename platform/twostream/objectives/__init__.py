@@ -158,3 +158,7 @@ def _softplus(values: "Tensor") -> "Tensor":
 
 SINGLE_LABEL, MULTI_LABEL = SingleLabel(), MultiLabel()
 OBJECTIVES: dict[str, Objective] = {each.name: each for each in (SINGLE_LABEL, MULTI_LABEL)}
+
+
+def objective_for(multi_label: bool) -> Objective:
+    return MULTI_LABEL if multi_label else SINGLE_LABEL

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from twostream.config import fingerprint
+from twostream.inference.score_files import STREAMS
 from twostream.job.job import Job, StepKind
 from twostream.models.card import CARD_FILE, FORMAT, ModelCard
 from twostream.models.config import ModelConfig
@@ -69,7 +70,7 @@ def _thresholds(job: Job, model: Model) -> dict[str, tuple[float, ...]]:
     return {
         name: best_thresholds(s.values, s.known_targets())
         for name, s in scores.items()
-        if "-" not in name
+        if name in STREAMS
     }
 
 
@@ -84,9 +85,7 @@ def _card(
     contents = {sample.content for sample in (*own, *extra)}
     for parent in parent_cards(job):
         contents.update(parent.trained_contents)
-        groups.update(
-            parent.trained_groups if set(parent.classes) & set(data.usable.classes) else ()
-        )
+        groups.update(parent.groups_seen(data.usable.classes))
     has_flow = bool(data.dataset.flow_layers)
     is_cached = any(task.is_frozen for task in trained.tasks.values())
     return ModelCard(

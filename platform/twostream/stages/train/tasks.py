@@ -7,7 +7,7 @@ from twostream.datasets.sample import Sample
 from twostream.errors import InputError
 from twostream.job.dataset import in_content_order, training_identity
 from twostream.job.job import Job, Step, StepKind
-from twostream.objectives import MULTI_LABEL, SINGLE_LABEL
+from twostream.objectives import objective_for
 from twostream.sampling.config import Example, FlowInput, sources
 from twostream.stages.extract import Extracted
 from twostream.stages.train.plan import ModelPlan, feature_views
@@ -121,11 +121,7 @@ def _task(
         config=config,
         seed=recipe.seed,
         datasets=[
-            TaskDataset(
-                d.clips,
-                MULTI_LABEL if d.usable.multi_label else SINGLE_LABEL,
-                len(d.usable.classes),
-            )
+            TaskDataset(d.clips, objective_for(d.usable.multi_label), len(d.usable.classes))
             for d in datasets
         ],
         train=[Example(sample, number) for number, own in enumerate(train) for sample in own],
