@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from twostream.config import fingerprint
+from twostream.datasets.annotation import Annotation
 from twostream.datasets.config import DataConfig
 from twostream.datasets.digests import EMPTY
 from twostream.datasets.files import VideoFiles
@@ -44,6 +45,9 @@ class Catalog:
     missing: tuple[str, ...] = ()  # listed or linked to, but not there
     missing_from_test: int = 0  # the test samples of missing and unreadable files
     notes: tuple[str, ...] = ()  # sentences for the user on what was left out or assumed
+    # By video id, if `data.events` is set. Each sample is then a recording, or a stretch of one,
+    # and its labels are the classes that occur in it.
+    annotations: Mapping[str, Annotation] = field(default_factory=dict)
 
     @property
     def subsets(self) -> dict[Subset, tuple[Sample, ...]]:

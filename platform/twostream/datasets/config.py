@@ -33,6 +33,9 @@ class DataConfig(FrameConfig):
     split_seed: int = Field(default=0, ge=0)
     """The only seed that moves videos between the subsets."""
 
+    events: bool = False
+    """Whether to find the listed spans in whole recordings, instead of classifying each."""
+
     multi_label: bool | None = None
     """Whether a sample may have several labels. None decides by what the lists hold."""
 
