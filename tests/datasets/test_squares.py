@@ -39,7 +39,7 @@ def sample(name, count, equal_luma=True):
 
 
 def test_the_files_load_as_a_dataset_and_move_as_labelled(tmp_path):
-    config = DataConfig(generate=SquaresConfig(train_clips=3, test_clips=1))
+    config = DataConfig(generate={"train_clips": 3, "test_clips": 1})
     catalog = open_catalog(config, locate(tmp_path))
     assert catalog.root == locate(
         tmp_path / "videos/squares-f594ea6d6903cb8c"

@@ -10,16 +10,18 @@ from functools import cache
 
 from twostream.config import fingerprint
 from twostream.datasets.annotation import Annotation
-from twostream.datasets.config import DataConfig
+from twostream.datasets.config import DataConfig, RecordingsConfig, SquaresConfig
 from twostream.datasets.digests import EMPTY
 from twostream.datasets.files import VideoFiles
 from twostream.datasets.groups import inferred_group
-from twostream.datasets.labels import ordered_classes
+from twostream.datasets.labels import ordered_classes, sorted_classes
 from twostream.datasets.layouts import read_layout
-from twostream.datasets.listing import SUBSETS
+from twostream.datasets.listing import SUBSETS, Row
+from twostream.datasets.recordings import annotations_of, recording_rows
 from twostream.datasets.sample import Sample, Subset, VideoFile
 from twostream.datasets.saved_split import lasting_split
 from twostream.datasets.splitting import Split, Splitter
+from twostream.datasets.time_split import split_in_time
 from twostream.errors import InputError
 from twostream.storage import Location
 
@@ -48,6 +50,7 @@ class Catalog:
     # By video id, if `data.events` is set. Each sample is then a recording, or a stretch of one,
     # and its labels are the classes that occur in it.
     annotations: Mapping[str, Annotation] = field(default_factory=dict)
+    seconds: Mapping[str, float] = field(default_factory=dict)  # their lengths, where known
 
     @property
     def subsets(self) -> dict[Subset, tuple[Sample, ...]]:
@@ -149,13 +152,40 @@ def with_videos(config: DataConfig, output: Location) -> DataConfig:
     """The same settings, with a generated dataset made and named like any other."""
     if config.generate is None:
         return config
-    root = output / f"videos/squares-{fingerprint(config.generate)}"
+    name, kind = ("recordings", RecordingsConfig) if config.events else ("squares", SquaresConfig)
+    settings = kind(**config.generate.model_dump(include=set(kind.model_fields)))
+    root = output / f"videos/{name}-{fingerprint(settings)}"
     splits = root / "splits.csv"
     if not splits.is_file():  # A finished run need not load the encoder.
+        from twostream.datasets.square_recordings import generate_recordings
         from twostream.datasets.squares import generate_squares
 
-        generate_squares(config.generate, root)
+        (generate_recordings if config.events else generate_squares)(config.generate, root)
     return config.model_copy(update={"videos": str(root), "splits": str(splits)})
+
+
+def read_annotations(
+    config: DataConfig, output: Location
+) -> tuple[tuple[str, ...], Mapping[str, Annotation]]:
+    """The classes, and the events of each video that is there. Nothing is split or saved."""
+    config = with_videos(config.model_copy(update={"events": True}), output)
+    files = _video_files(config, output, None)
+    rows = read_layout(config, files).rows
+    classes = sorted_classes({name for row in _events(rows) for name in row.labels})
+    rows = [row for row in rows if row.path in files]
+    return classes, annotations_of(rows, classes, files.durations({row.path for row in rows}))
+
+
+def _video_files(
+    config: DataConfig, output: Location, known: Iterable[VideoFile] | None
+) -> VideoFiles:
+    if config.videos is None:
+        raise InputError("Set data.videos to the folder that holds the videos.")
+    return VideoFiles(config.videos, output / "cache", known)
+
+
+def _events(rows: list[Row]) -> list[Row]:
+    return [row for row in rows if not row.is_unlabelled]
 
 
 @contextmanager
@@ -181,21 +211,29 @@ def survey(
 ) -> Catalog:
     """`open_catalog`, even if every video of some classes is missing."""
     config = with_videos(config, output)
-    if config.videos is None:
-        raise InputError("Set data.videos to the folder that holds the videos.")
-    files = VideoFiles(config.videos, output / "cache", known)
+    files = _video_files(config, output, known)
     layout, rows, class_order = read_layout(config, files)
-    classes = ordered_classes(rows, class_order)
+    classes = ordered_classes(_events(rows), class_order)
+    if len(classes) == 1 and not config.events:
+        raise InputError(f"The dataset has one class, {classes[0]!r}, but needs at least two.")
     found, unreadable = files.identify(dict.fromkeys([row.path for row in rows]).keys())
+    annotations, seconds = {}, {}
+    if config.events:
+        seconds = files.durations(found)
+        annotations = annotations_of((row for row in rows if row.path in found), classes, seconds)
+        rows = recording_rows(rows)
+        cut = {row.path for row in rows if row.end}
+        files.note("Recordings that the table splits in time, as it gives them two subsets", cut)
 
     numbered = cache(lambda names: tuple(sorted(map(classes.index, names))))
     listed: Split = {subset: [] for subset in SUBSETS}
     absent = []
     for row in rows:
-        path, names, subset, group, start, end = row
+        path, names, subset, group, start, end, _, _ = row
         if file := found.get(path):
             group = group or inferred_group(path, names[0] if end is None else "")
-            listed[subset].append(Sample(path, file.content, numbered(names), group, start, end))
+            labels = annotations[path].labels_in(start, end) if annotations else numbered(names)
+            listed[subset].append(Sample(path, file.content, labels, group, start, end))
         else:
             absent.append(row)
 
@@ -206,11 +244,19 @@ def survey(
     }
     splitter = Splitter(listed, {s: shares[s] for s in shares if s not in named}, config.split)
     split = lasting_split(splitter, config, output, seed, save and bool(found))
+    if annotations and splitter.shares.get("test") and not any(s.labels for s in split["test"]):
+        split = split_in_time(split, annotations, seconds, config.test_fraction)
+        files.note(
+            "No whole recording can be spared for testing, so recordings are split in time, with a "
+            "gap. Expect lower scores on new recordings. The stretches that are tested on",
+            (sample.id for sample in split["test"] if sample.labels),
+        )
     return Catalog(
         root=files.root,
         layout=layout,
         classes=classes,
-        multi_label=bool(config.multi_label) or any(len(row.labels) > 1 for row in rows),
+        multi_label=not config.events
+        and (bool(config.multi_label) or any(len(row.labels) > 1 for row in rows)),
         train=tuple(split["train"]),
         validation=tuple(split["validation"]),
         test=tuple(split["test"]),
@@ -220,4 +266,6 @@ def survey(
         missing=tuple(dict.fromkeys(row.path for row in absent if row.path not in unreadable)),
         missing_from_test=sum(row.subset == "test" for row in absent),
         notes=tuple(dict.fromkeys(files.notes)),
+        annotations=annotations,
+        seconds=seconds,
     )

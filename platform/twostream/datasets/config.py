@@ -20,6 +20,29 @@ class SquaresConfig(Config):
     """Red and green are equally bright, so that grey flow cannot tell them apart."""
 
 
+class RecordingsConfig(Config):
+    """Long recordings of a square, which are generated instead if `data.events` is set."""
+
+    recordings: int = Field(default=10, ge=1, le=10_000)
+
+    seconds: float = Field(default=30, ge=25, le=100_000)
+    """The length of each. The least leaves room for an event of every class."""
+
+    fps: float = Field(default=25, ge=5, le=240)
+
+    overlap: bool = False
+    """Whether the square may change its colour and move at the same time."""
+
+    flashes: bool = False
+    """Whether to add a class of point events."""
+
+    seed: int = Field(default=0, ge=0)
+
+
+class GenerateConfig(RecordingsConfig, SquaresConfig):
+    """The keys of both generated datasets."""
+
+
 class DataConfig(FrameConfig):
     videos: str | None = Field(default=None, min_length=1)
     """A folder or `s3://` prefix, with one subfolder a class unless `splits` says otherwise."""
@@ -51,7 +74,7 @@ class DataConfig(FrameConfig):
     test_group: int | None = Field(default=None, ge=0)
     """Test on the videos with this group number in every class, as UCF11 and UCF50 do."""
 
-    generate: SquaresConfig | None = None
+    generate: GenerateConfig | None = None
 
     @property
     def frames(self) -> FrameConfig:

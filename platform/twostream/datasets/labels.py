@@ -1,7 +1,7 @@
 """One row a sample, whether samples have several labels, and the order of the classes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from twostream.datasets.listing import Row
 from twostream.errors import InputError, did_you_mean
@@ -57,10 +57,11 @@ def ordered_classes(rows: list[Row], order: Sequence[str]) -> tuple[str, ...]:
             f"The class {name!r} of the {row.subset} video {row.path!r} "
             f"has no training videos{did_you_mean(name, trained)}"
         )
-    classes = tuple(order) or tuple(sorted(trained, key=_numbers_by_value))
-    if len(classes) == 1:
-        raise InputError(f"The dataset has one class, {classes[0]!r}, but needs at least two.")
-    return classes
+    return tuple(order) or sorted_classes(trained)
+
+
+def sorted_classes(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(names, key=_numbers_by_value))
 
 
 def _numbers_by_value(name: str) -> tuple[int, str]:

@@ -12,9 +12,11 @@ from twostream.errors import InputError
 
 
 def read_layout(config: DataConfig, files: VideoFiles) -> Listing:
-    """The rows name videos by their ids, and are sorted by video and start."""
+    """The rows name videos by their ids. Samples are sorted by video and start."""
     if config.splits is not None:
         listing = read_lists(config.splits, config, files)
+    elif config.events:
+        raise InputError("data.events needs data.splits: the table of what happens when.")
     else:
         try:
             listing = read_folders(files)

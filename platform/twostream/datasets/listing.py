@@ -17,14 +17,16 @@ _FILLER = re.compile(r"(set|data|video|clip|frame|file|split|list|sample)s?")
 
 
 class Row(NamedTuple):
-    """One sample, as a layout names it."""
+    """One sample or event, as a layout names it. Among events, no labels means background."""
 
     path: str  # as it is listed, and later as a video's id
     labels: tuple[str, ...]
     subset: Subset = "train"  # Subsets that the layout does not name are carved from "train".
     group: str = ""  # If it is empty, it is inferred from the path.
     start: float = 0.0
-    end: float | None = None
+    end: float | None = None  # the same as the start for a point event
+    origin: str = ""  # the file and line of a row that has times, for messages
+    is_unlabelled: bool = False  # Nobody looked for these labels in this span.
 
 
 class Listing(NamedTuple):

@@ -33,10 +33,12 @@ def read_lists(uri: str, config: DataConfig, files: VideoFiles) -> Listing:
         listings, is_numbered = _read_folder(location, config, files, matcher)
     else:
         raise not_found("data.splits", location)
-    rows = _labelled(matcher.match((file, each.rows) for file, each in listings.items()), files)
+    rows = matcher.match((file, each.rows) for file, each in listings.items())
+    rows = _events(rows, files) if config.events else _labelled(_spans(rows, files), files)
     if config.split != 1 and not is_numbered and any(row.subset == "test" for row in rows):
         raise InputError(f"data.split is {config.split}, but data.splits holds only one split.")
-    rows = one_row_each(rows, config.multi_label)
+    if not config.events:
+        rows = one_row_each(rows, config.multi_label)
     _refuse_other_units(rows, files)
     listed = {row.path for row in rows}
     files.note("Videos that the lists give no label, which are left out", files.videos - listed)
@@ -141,6 +143,36 @@ def _read_list(
     if listing.layout == "Kinetics":
         return listing._replace(rows=kinetics_rows(listing.rows, files))
     return listing
+
+
+def _events(rows: list[Row], files: VideoFiles) -> list[Row]:
+    """A row without labels says that nothing happens, unless no test row has any."""
+    if not any(row.start or row.end is not None for row in rows):
+        raise InputError(
+            "data.events needs the time of each event, but data.splits gives none; "
+            "add 'start' and 'end' columns, or classify whole videos with the recipe `clips`."
+        )
+    tested = [row for row in rows if row.subset == "test"]
+    if tested and not any(row.labels for row in tested):
+        files.notes.append("The test list has no labels, so it is skipped.")
+        return [row for row in rows if row.subset != "test"]
+    return rows
+
+
+def _spans(rows: list[Row], files: VideoFiles) -> list[Row]:
+    """The rows that can be classified, which a point event or a recording's background cannot."""
+    if not any(row.origin for row in rows):
+        return rows
+    points = (row.origin for row in rows if row.start == row.end and row.labels)
+    files.note("Point events, which have no frames to classify and are left out", points)
+    labelled = {row.subset for row in rows if row.labels}
+    return [
+        row
+        for row in rows
+        if row.start != row.end
+        and not row.is_unlabelled
+        and (row.labels or not row.origin or row.subset not in labelled)
+    ]
 
 
 def _labelled(rows: list[Row], files: VideoFiles) -> list[Row]:

@@ -72,8 +72,8 @@ class SpanColumns:
                 f"the header has {table.header[at]!r} but no {other!r} column; add or rename one"
             )
 
-    def read(self) -> Iterator[tuple[float, float | None]]:
-        """Each row's start and end in seconds. An empty end is the video's own."""
+    def read(self) -> Iterator[tuple[float, float | None, str]]:
+        """Each row's start and end in seconds, and its origin. An empty end is the video's own."""
         table, columns = self._table, self._columns
         decimal_marks = self._decimal_marks()
         for number, cells in table.rows:
@@ -85,11 +85,11 @@ class SpanColumns:
             start, end = times["start"] or 0.0, times.get("end")
             if (duration := times.get("duration")) is not None:
                 end = round(start + duration, 9)
-            if end is not None and end <= start:
+            if end is not None and end < start:
                 raise table.error(
                     number, f"the end, {end:g} s, is not after the start, {start:g} s"
                 )
-            yield start, end
+            yield start, end, table.origin(number)
 
     def _decimal_marks(self) -> set[str]:
         """What other cells show "1.250" or "1,250" to mean, or else the table's delimiter."""

@@ -13,6 +13,8 @@ from twostream.datasets.sample import Sample, Subset
 Group = tuple[str, tuple[int, ...]]  # its name, and the classes of its videos
 Split = dict[Subset, list[Sample]]
 
+_NO_EVENTS = (-1,)  # Recordings of background alone are shared out like one more class.
+
 
 @dataclass(frozen=True)
 class Splitter:
@@ -58,7 +60,9 @@ class Splitter:
         kept = self._kept(names, earlier)
         places = dict(kept)
         if set(self.shares) - set(filled) or not all(map(kept.__contains__, names)):
-            labelled = ((n, c) for n, s in zip(names, pool, strict=True) for c in s.labels)
+            labelled = (
+                (n, c) for n, s in zip(names, pool, strict=True) for c in s.labels or _NO_EVENTS
+            )
             groups = shuffled_groups(labelled, f"{seed}/{self.number}")
             for subset, share in self.shares.items():
                 settled = {

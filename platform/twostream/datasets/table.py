@@ -20,10 +20,11 @@ class Table:
     header_line: int = 0  # 0 if the file has none
     delimiter: str = ""  # "" for JSON
 
+    def origin(self, number: int) -> str:
+        return f"{self.name}, {'line' if self.delimiter else 'record'} {number}"
+
     def error(self, number: int, cause: str) -> InputError:
-        return InputError(
-            f"{self.name}, {'line' if self.delimiter else 'record'} {number}: {cause}."
-        )
+        return InputError(f"{self.origin(number)}: {cause}.")
 
     def header_error(self, cause: str) -> InputError:
         if self.header_line:

@@ -110,14 +110,16 @@ def read_table(
         _subsets(table, cells("split"), subset if "split" in columns else subset or "train")
     )
     has_test_labels = any(label for label, s in zip(labels, subsets, strict=True) if s == "test")
-    for (number, _), path, label, each in zip(table.rows, paths, labels, subsets, strict=True):
-        if not path:
-            raise table.error(number, "the path is empty")
-        if not label and "label" in columns and (each != "test" or has_test_labels):
-            raise table.error(number, "the label is empty")
     named = cache(partial(labels_in, multi_label=multi_label, known=frozenset(labels)))
     times = zip(*spans.read(), strict=True) if spans else ()
     rows = list(map(Row, paths, map(named, labels), subsets, cells("group"), *times))
+    for (number, _), row in zip(table.rows, rows, strict=True):
+        if not row.path:
+            raise table.error(number, "the path is empty")
+        if row.labels or "label" not in columns or (row.subset == "test" and not has_test_labels):
+            continue
+        if not spans or row.start or row.end is not None:  # Otherwise nothing happens in it.
+            raise table.error(number, "the label is empty")
     return Listing("Kinetics" if is_kinetics else "CSV" if table.delimiter else "JSON", rows)
 
 

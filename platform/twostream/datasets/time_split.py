@@ -1,0 +1,57 @@
+"""Holding out a stretch of each recording, where no whole recording can be spared."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from twostream.datasets.annotation import Annotation
+from twostream.datasets.recordings import stretch_group
+from twostream.datasets.sample import Sample, Subset
+from twostream.datasets.splitting import Split
+
+_GAP_SECONDS = 5.0  # Frames on either side of a cut look alike, so this much is not used.
+_MAX_GAP_SHARE = 0.1
+_CUTS_TRIED = 10  # at each end of a recording
+
+
+def split_in_time(
+    split: Split, annotations: Mapping[str, Annotation], seconds: Mapping[str, float], share: float
+) -> Split:
+    """The split with about `share` of each training sample's time moved to the test subset."""
+    train, test = [], list(split["test"])
+    for sample in split["train"]:
+        annotation = annotations[sample.video]
+        # Where a video's length is not known, its last event has to stand for it.
+        ends = (event.end for event in annotation.events if math.isfinite(event.end))
+        end = sample.end or seconds.get(sample.video) or max(ends, default=0.0)
+        for trained, tested in _divisions(sample, annotation, end, share):
+            if trained.labels == sample.labels and tested.labels:
+                train.append(trained)
+                test.append(tested)
+                break
+        else:
+            train.append(sample)
+    return split | {"train": train, "test": sorted(test, key=lambda s: (s.video, s.start))}
+
+
+def _divisions(
+    sample: Sample, annotation: Annotation, end: float, share: float
+) -> Iterator[tuple[Sample, Sample]]:
+    """Pairs of a training and a test stretch, from those that test on `share` to those further off.
+
+    Testing on the end comes before testing on the beginning.
+    """
+
+    def stretch(subset: Subset, start: float, end: float | None) -> Sample:
+        start, end = round(start, 3), end and round(end, 3)
+        labels, group = annotation.labels_in(start, end), stretch_group(sample.group, subset)
+        return sample._replace(labels=labels, group=group, start=start, end=end)
+
+    start, length = sample.start, end - sample.start
+    gap = min(_GAP_SECONDS, _MAX_GAP_SHARE * length)
+    others = (step / _CUTS_TRIED for step in range(1, _CUTS_TRIED))
+    for each in (share, *sorted(others, key=lambda other: abs(other - share))):
+        if 0 < (tested := each * length) < length - gap:
+            cut = end - tested
+            yield stretch("train", start, cut - gap), stretch("test", cut, sample.end)
+            cut = start + tested
+            yield stretch("train", cut + gap, sample.end), stretch("test", start, cut)
