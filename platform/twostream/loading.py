@@ -1,8 +1,10 @@
-"""From a model's URI to a predictor."""
+"""From a model's URI to a predictor of classes or a detector of events."""
 
 import os
 
+from twostream.inference.detector import Detector
 from twostream.inference.predictor import Predictor
+from twostream.models.card import read_card
 from twostream.storage import Location
 from twostream.tracking.config import TrackingConfig
 from twostream.tracking.registry import locate_model
@@ -13,9 +15,10 @@ def load_model(
     device: str | None = None,
     tracking_uri: str | None = None,
     trust_code: bool = False,
-) -> Predictor:
+) -> Predictor | Detector:
     """The model in a folder, under `s3://`, or in MLflow's registry (`models:/NAME/VERSION`).
 
     A model that names plug-ins imports them only with `trust_code`.
     """
-    return Predictor(locate_model(uri, TrackingConfig(uri=tracking_uri)), device, trust_code)
+    folder = locate_model(uri, TrackingConfig(uri=tracking_uri))
+    return (Detector if read_card(folder).events else Predictor)(folder, device, trust_code)

@@ -73,9 +73,10 @@ def export(arguments: Namespace) -> Reply:
         raise InputError("--format features needs --store, to say which videos.")
     else:
         from twostream.exchange.feature_export import export_features
-        from twostream.loading import load_model
+        from twostream.inference.predictor import Predictor
         from twostream.store.reader import open_store
 
-        predictor = load_model(arguments.source, None, arguments.tracking_uri, arguments.trust_code)
+        folder = locate_model(arguments.source, TrackingConfig(uri=arguments.tracking_uri))
+        predictor = Predictor(folder, trust_code=arguments.trust_code)
         result["videos"] = export_features(predictor, open_store(arguments.store), out)
     return Reply(result | {"out": str(out)}, f"Wrote {out}")

@@ -47,12 +47,13 @@ def predict(arguments: Namespace) -> Reply:
         require_table_name(out)
     table_file, pictures = (out, None) if out and is_table_name(out) else (None, out)
     videos = _video_files(arguments.inputs)
-    from twostream.loading import load_model
+    from twostream.inference.predictor import Predictor
+    from twostream.tracking.config import TrackingConfig
+    from twostream.tracking.registry import locate_model
     from twostream.video.errors import VideoError
 
-    predictor = load_model(
-        arguments.model, arguments.device, arguments.tracking_uri, arguments.trust_code
-    )
+    folder = locate_model(arguments.model, TrackingConfig(uri=arguments.tracking_uri))
+    predictor = Predictor(folder, arguments.device, arguments.trust_code)
     results: list[Any] = []
     for video in videos:
         try:

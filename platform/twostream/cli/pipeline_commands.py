@@ -100,9 +100,11 @@ def _evaluation(result: Result) -> str:
     rows = [
         [title, *(measure[stream] for measure in measures.values())]
         for stream, title in names.items()
-        if result["top1"][stream] is not None
+        if any(measure[stream] is not None for measure in measures.values())
     ]
     protocol = "Split {split}, {videos} test samples, {views} views each".format(**result)
+    if result["events"] is not None:
+        protocol = "Split {split}, {videos} test recordings with {events} events".format(**result)
     if result["failed"]:
         protocol += f"; unusable and left out: {len(result['failed'])}"
     scores = f"{protocol}\n{table([['', *measures], *rows])}"

@@ -46,7 +46,7 @@ class _Searcher(Searcher):
     def __init__(
         self, proposer: Proposer, folder: Location, on_outcome: Callable[[Outcome], None]
     ) -> None:
-        super().__init__(metric="log_loss", mode="min")
+        super().__init__(metric="cost", mode="min")
         self._proposer, self._folder, self._on_outcome = proposer, folder, on_outcome
         saved = read_outcomes(folder)
         numbers = range(len(proposer.fusions))
@@ -110,7 +110,7 @@ def run_trials(
         tuner = tune.Tuner(
             tune.with_resources(trainable, resources),
             tune_config=tune.TuneConfig(
-                metric="log_loss",
+                metric="cost",
                 mode="min",
                 search_alg=searcher,
                 scheduler=scheduler,

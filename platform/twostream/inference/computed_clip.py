@@ -25,16 +25,8 @@ def computed_clip(
     get_frames: Callable[[list[int]], Mapping[int, np.ndarray]],
     estimator: Estimator | None,
 ) -> Clip:
-    needed: dict[Source, set[int]] = defaultdict(set)
-    for snippet in config.inputs.values():
-        for moment in {view.moment for view in views}:
-            if isinstance(snippet, FlowInput):
-                for motion in timing.motions(snippet, moment):
-                    needed[motion.direction].update(motion.rows)
-            else:
-                needed["frames"].update(timing.frames(snippet, moment))
-    fields = needed["forward"] | needed["backward"]
-    frames = get_frames(sorted(needed["frames"] | fields | set(map(timing.field_end, fields))))
+    needed = _rows_needed(config, views, timing)
+    frames = get_frames(frames_needed(config, views, timing))
 
     def encode(place: tuple[Source, int]) -> bytes:
         source, row = place
@@ -49,3 +41,24 @@ def computed_clip(
         blobs = dict(zip(places, pool.map(encode, places), strict=True))
     height = len(next(iter(frames.values())))
     return Clip(timing, height, lambda source, rows: [blobs[source, row] for row in rows])
+
+
+def frames_needed(config: ModelConfig, views: Sequence[View], timing: Timing) -> list[int]:
+    """The rising positions of the frames that the views show, or need for their flow."""
+    needed = _rows_needed(config, views, timing)
+    fields = needed["forward"] | needed["backward"]
+    return sorted(needed["frames"] | fields | set(map(timing.field_end, fields)))
+
+
+def _rows_needed(
+    config: ModelConfig, views: Sequence[View], timing: Timing
+) -> dict[Source, set[int]]:
+    needed: dict[Source, set[int]] = defaultdict(set)
+    for snippet in config.inputs.values():
+        for moment in {view.moment for view in views}:
+            if isinstance(snippet, FlowInput):
+                for motion in timing.motions(snippet, moment):
+                    needed[motion.direction].update(motion.rows)
+            else:
+                needed["frames"].update(timing.frames(snippet, moment))
+    return needed

@@ -8,6 +8,13 @@ from twostream.datasets.sample import Subset
 ByStream = dict[str, float | None]
 
 MEASURE_NAMES = {
+    "f1_10": "F1@10",
+    "f1_25": "F1@25",
+    "f1_50": "F1@50",
+    "edit": "Edit",
+    "frame_f1": "Frame F1",
+    "frame_accuracy": "Frame accuracy",
+    "map_50": "mAP@50",
     "map": "mAP",
     "macro_f1": "Macro F1",
     "top1": "Top-1",
@@ -22,6 +29,7 @@ class Evaluation(Config):
     scores: str = ""
     subset: Subset
     videos: int  # the samples that were scored
+    events: int | None = None  # the true events in them, if the model finds events
     unusable_test_videos: int
     groups_also_trained_on: int
     failed: list[dict[str, str]]

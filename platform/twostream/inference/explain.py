@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from twostream.flow.colour import colour_flow
+from twostream.models.card import ModelCard
 from twostream.models.features import Inputs
 from twostream.models.stream import Stream
 from twostream.models.two_stream import TwoStreamModel
@@ -88,3 +89,11 @@ def _overlay(picture: np.ndarray, heat: np.ndarray) -> np.ndarray:
     colours = cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)[..., ::-1]
     grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)[..., None]
     return (0.6 * colours + 0.4 * grey).astype(np.uint8)
+
+
+def explanation(
+    model: TwoStreamModel, card: ModelCard, clip: Clip, views: Sequence[View], label: str
+) -> bytes:
+    """The picture as a PNG."""
+    picture = explain(model, clip, views, card.classes.index(label))
+    return cv2.imencode(".png", picture[..., ::-1])[1].tobytes()

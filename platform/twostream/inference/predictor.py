@@ -1,38 +1,22 @@
 """A saved model, applied to video files."""
 
-import logging
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cached_property, partial
 from itertools import pairwise
-from pathlib import Path
 from typing import NotRequired, TypedDict
 
-import cv2
 import numpy as np
 import torch
 
-from twostream.errors import InputError
-from twostream.extraction.fields import require_two_frames
-from twostream.flow.estimator import Estimator, open_estimator
 from twostream.inference.computed_clip import computed_clip
-from twostream.inference.explain import explain
+from twostream.inference.explain import explanation
+from twostream.inference.loaded import LoadedModel
 from twostream.inference.scoring import encode_clip, score_encoded
+from twostream.inference.video_input import OpenVideo, Video, open_video
 from twostream.models.saved import read_model
 from twostream.objectives import OBJECTIVES
 from twostream.sampling.clip import Clip
 from twostream.sampling.timing import Timing
 from twostream.sampling.views import fixed_views
-from twostream.storage import Location, locate
-from twostream.training.hardware import compute_dtype, to_device
-from twostream.video.decode import frame_times, pick_frames
-from twostream.video.errors import VideoError
-from twostream.video.files import local_video
-
-log = logging.getLogger(__name__)
-
-VideoPath = str | os.PathLike[str] | Location
+from twostream.storage import Location
 
 
 class ClassProbability(TypedDict):
@@ -57,87 +41,53 @@ class Prediction(Classification):
     explanation: NotRequired[str]
 
 
-class Predictor:
+class Predictor(LoadedModel):
     def __init__(
         self, folder: Location, device: str | None = None, trust_code: bool = False
     ) -> None:
-        self.folder = folder
-        self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        if self.device.type == "cuda" and not torch.cuda.is_available():
-            raise InputError("The device is cuda, but torch finds no GPU here.")
-        self.model, self.card = read_model(folder, trust_code)
-        self.objective = OBJECTIVES[self.card.model.objective]
-        self.views = fixed_views(self.card.views, self.card.model.snippets_per_view)
-        to_device(self.model, self.device)
-        for name in self.card.model.streams:
-            self.model.stream(name).infer_in(compute_dtype(self.card.precision, self.device))
+        self.model, card = read_model(folder, trust_code)
+        super().__init__(folder, self.model, card, device)
+        self.objective = OBJECTIVES[card.model.objective]
+        self.views = fixed_views(card.views, card.model.snippets_per_view)
 
-    @property
-    def classes(self) -> tuple[str, ...]:
-        return self.card.classes
+    def predict(self, video: Video, top: int = 5, fps: float | None = None) -> Prediction:
+        """The likeliest classes of a video, by the whole model and by each stream."""
+        name = "" if isinstance(video, np.ndarray) else str(video)
+        return Prediction(video=name, **self.classify(self.clip(video, fps), top))
 
-    @cached_property
-    def estimator(self) -> Estimator | None:
-        config = self.card.flow_config(self.folder)
-        trained_on = (self.card.flow_identity or {}).get("version")
-        if config and trained_on != (current := config.identity()["version"]):
-            log.warning(
-                "This model was trained on version %s of %s and now gets version %s, so its "
-                "predictions may shift a little.",
-                *(trained_on, config.method, current),
-            )
-        return open_estimator(config) if config else None
-
-    def predict(self, video: VideoPath, top: int = 5) -> Prediction:
-        """The likeliest classes of a video file, by the whole model and by each stream."""
-        return Prediction(video=str(video), **self._classify(self.clip(video), top))
-
-    def timeline(self, video: VideoPath, seconds: float = 3, top: int = 5) -> list[Window]:
+    def timeline(
+        self, video: Video, seconds: float = 3, top: int = 5, fps: float | None = None
+    ) -> list[Window]:
         """A prediction for each window of about `seconds`."""
-        with self._opened(video) as (path, times):
-            duration = float(times[-1]) * len(times) / (len(times) - 1)
-            count = min(max(round(duration / seconds), 1), len(times) // 2)
+        with open_video(video, self.card.frames, fps) as opened:
+            count = min(max(round(opened.seconds / seconds), 1), len(opened.times) // 2)
             return [
                 Window(
                     start_seconds=start,
                     end_seconds=end,
-                    **self._classify(self._clip(path, times, start, end), top),
+                    **self.classify(self._clip(opened, start, end), top),
                 )
-                for start, end in pairwise(np.linspace(0, duration, count + 1).tolist())
+                for start, end in pairwise(np.linspace(0, opened.seconds, count + 1).tolist())
             ]
 
-    def explain(self, video: VideoPath, label: str) -> bytes:
+    def explain(self, video: Video, label: str, fps: float | None = None) -> bytes:
         """A PNG of where each stream sees evidence for a class."""
-        picture = explain(self.model, self.clip(video), self.views, self.classes.index(label))
-        return cv2.imencode(".png", picture[..., ::-1])[1].tobytes()
+        return explanation(self.model, self.card, self.clip(video, fps), self.views, label)
 
-    def clip(self, video: VideoPath) -> Clip:
+    def clip(self, video: Video, fps: float | None = None) -> Clip:
         """What a store would hold of the video, as far as the model's views look."""
-        with self._opened(video) as (path, times):
-            return self._clip(path, times)
+        with open_video(video, self.card.frames, fps) as opened:
+            return self._clip(opened)
 
-    @contextmanager
-    def _opened(self, video: VideoPath) -> Iterator[tuple[Path, np.ndarray]]:
-        """A local path, and the time of each frame."""
-        if not ((file := locate(video)).is_file() or file.is_folder()):
-            raise InputError(f"There is no video file {video}.")
-        try:
-            with local_video(file) as path:
-                times = frame_times(path, self.card.frames)
-                require_two_frames(len(times))
-                yield path, times
-        except VideoError as error:
-            raise VideoError(f"{video}: {error}") from None
+    def _clip(self, video: OpenVideo, start: float = 0, end: float | None = None) -> Clip:
+        def get_frames(rows: list[int]) -> dict[int, np.ndarray]:
+            return dict(zip(rows, video.read(rows), strict=True))
 
-    def _clip(
-        self, path: Path, times: np.ndarray, start: float = 0, end: float | None = None
-    ) -> Clip:
         card = self.card
-        timing = Timing.of(times, card.fps, card.flow_step, start, end)
-        get_frames = partial(pick_frames, path, card.frames)
+        timing = Timing.of(video.times, card.fps, card.flow_step, start, end)
         return computed_clip(card.model, self.views, timing, get_frames, self.estimator)
 
-    def _classify(self, clip: Clip, top: int) -> Classification:
+    def classify(self, clip: Clip, top: int) -> Classification:
         scores = score_encoded(self.model, encode_clip(self.model, clip, self.views))
         ranked = {}
         for name, each in scores.items():

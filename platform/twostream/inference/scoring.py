@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from twostream.models.features import Features, Inputs
+from twostream.models.stream import Encoder
 from twostream.models.two_stream import TwoStreamModel
 from twostream.sampling.clip import Clip
 from twostream.sampling.config import FrameInput
@@ -29,6 +30,18 @@ def input_chunks(
     size = group * min(math.ceil(_PIXELS_A_PASS / pixels), 32)
     for start in range(0, len(views), size):
         yield values(read_snippets(clip, inputs, views[start : start + size]), device)
+
+
+@torch.no_grad()
+def embed_views(
+    encoder: Encoder, clip: Clip, views: Sequence[View], with_tokens: bool = False
+) -> tuple[Tensor, Tensor]:
+    """One stream's pooled features [K,width] and tokens [K,P,token_width], on the CPU."""
+    device = encoder.intake.mean.device
+    chunks = input_chunks({encoder.name: encoder.config.input}, clip, views, device)
+    embedded = [encoder.embed(inputs, with_tokens) for inputs in chunks]
+    pooled, tokens = (torch.cat(each, 1)[0].cpu() for each in zip(*embedded, strict=True))
+    return pooled, tokens
 
 
 def _join_views(chunks: Sequence[Mapping[str, Features]]) -> dict[str, Features]:

@@ -94,14 +94,16 @@ class Job:
         self.plugin_digests = {path: source_digest(path) for path in recipe.import_paths}
         self.dataset = open_dataset(recipe, recipe.data, recipe.store)
         catalog = self.dataset.catalog
-        self.objective = objective_for(catalog.multi_label)
+        self.objective = objective_for(catalog.multi_label or recipe.data.events)
         self.recipe = recipe.override(
             {f"train.{name}.optimiser": recipe.optimiser(name) for name in recipe.model.streams}
             | {"model.objective": self.objective.name}
         )
         self._is_tracked, self._is_connected, self._exits = tracked, False, ExitStack()
 
-        self._data_digest = fingerprint(catalog.classes, catalog.subsets)
+        self._data_digest = fingerprint(
+            catalog.classes, catalog.subsets, *catalog.annotations.values()
+        )
         settings = self.recipe.model_dump(
             mode="json", exclude_defaults=True, exclude=_WHERE_AND_HOW
         )

@@ -8,6 +8,7 @@ from pydantic import Field
 from twostream.config import Config
 from twostream.datasets.sample import Sample, Subset
 from twostream.errors import InputError
+from twostream.events.config import ClassTraits, EventsConfig
 from twostream.flow.config import FlowConfig
 from twostream.models.config import ModelConfig
 from twostream.sampling.config import ViewsConfig
@@ -34,6 +35,9 @@ class ModelCard(Config):
     precision: Precision = "float32"  # that of the cached features, if its heads learned from some
     thresholds: dict[str, tuple[float, ...]] = Field(default_factory=dict)  # by stream, by class
     frozen: dict[str, _FrozenFile] = Field(default_factory=dict)  # backbones' files, by stream
+    events: EventsConfig | None = None  # set if it finds events instead of classifying
+    traits: tuple[ClassTraits, ...] = ()  # then of each class
+    folds: int = 0  # and how many temporal networks each stream averages
     trained_groups: tuple[str, ...]
     trained_contents: tuple[str, ...] = ()
 

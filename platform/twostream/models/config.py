@@ -74,6 +74,11 @@ class ModelConfig(Config):
         return bool(self.fusion) and (self.end_to_end or self.fusion_spec.end_to_end == "always")
 
     @property
+    def temporal_networks(self) -> list[str]:
+        """Those of a model of events: one for each stream, and one for concatenated features."""
+        return [*self.streams, *["fused"] * (self.fusion == "concat")]
+
+    @property
     def over_time(self) -> Temporal:
         """How a video's snippets are brought together."""
         return self._allowed_over_time()[-1] if self.temporal == "auto" else self.temporal

@@ -1,14 +1,18 @@
 """Saving and loading a whole model. Nothing is pickled."""
 
 from collections.abc import Mapping
+from typing import TypeVar
 
 from safetensors import SafetensorError
 
 from twostream.errors import InputError
 from twostream.models.card import CARD_FILE, WEIGHTS_FILE, ModelCard, read_card
+from twostream.models.temporal import EventModel
 from twostream.models.tensor_files import Weights, merge_weights, write_weights
 from twostream.models.two_stream import TwoStreamModel, blank_model
 from twostream.storage import Location, locate
+
+M = TypeVar("M", TwoStreamModel, EventModel)
 
 
 def save_model(
@@ -38,15 +42,34 @@ def read_model_weights(folder: Location) -> Weights:
 
 
 def read_model(folder: Location, trust_code: bool = False) -> tuple[TwoStreamModel, ModelCard]:
+    card = _trusted_card(folder, trust_code)
+    if card.events:
+        raise InputError(f"The model at {folder} finds events; use it with `twostream detect`.")
+    return _filled(blank_model(card.model, len(card.classes), initialise=False), folder), card
+
+
+def read_event_model(folder: Location, trust_code: bool = False) -> tuple[EventModel, ModelCard]:
+    card = _trusted_card(folder, trust_code)
+    if not card.events:
+        raise InputError(
+            f"The model at {folder} classifies clips; use it with `twostream predict`."
+        )
+    return _filled(EventModel(card.model, card.events, card.folds, len(card.classes)), folder), card
+
+
+def _trusted_card(folder: Location, trust_code: bool) -> ModelCard:
     card = read_card(folder)
     if not trust_code:
         card.refuse_foreign_code("pass --trust-code, or trust_code=True in Python")
-    model = blank_model(card.model, len(card.classes), initialise=False)
+    return card
+
+
+def _filled(model: M, folder: Location) -> M:
     try:
         model.load_state_dict(read_model_weights(folder))
     except RuntimeError:
         raise _damaged(folder) from None
-    return model.eval(), card
+    return model.eval()
 
 
 def _damaged(folder: Location) -> InputError:

@@ -1,7 +1,7 @@
 """What labels mean: the targets, the loss, the activation and the metrics.
 
-Targets are always bool [N,classes]. Only methods of tensors are called here, so that a finished job
-can read its results without importing torch.
+A sample's targets are bool [classes]. Only methods of tensors are called here, so that a finished
+job can read its results without importing torch.
 """
 
 import math
@@ -22,6 +22,7 @@ Loss = Callable[["Tensor", "Tensor"], "Tensor"]
 """From logits and targets, both [B,classes], to each sample's loss [B]."""
 
 _LOG_SCALES = (-6.0, 4.0)
+_FLICKER_WEIGHT, _LARGEST_JUMP = 0.15, 16
 
 
 def targets_of(labels: Sequence[Sequence[int]], classes: int) -> np.ndarray:
@@ -54,6 +55,11 @@ class Objective(ABC):
     def metrics(
         self, scores: np.ndarray, targets: np.ndarray, thresholds: Sequence[float] | None = None
     ) -> dict[str, float]: ...
+
+    def hits(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+        """[B]: 1 where every true class scores above every other."""
+        lowest_true = logits.masked_fill(~targets, math.inf).amin(-1)
+        return (lowest_true > logits.masked_fill(targets, -math.inf).amax(-1)).float()
 
     def fit_scale(self, logits: "Tensor", targets: "Tensor") -> float:
         """The factor on held-out logits that gives the least log loss: an inverse temperature.
@@ -147,6 +153,30 @@ class MultiLabel(Objective):
         return targets.float()
 
 
+class EachStep(MultiLabel):
+    """Labels over time. Logits and targets are [B,T,classes], and a target of -1 is unlabelled."""
+
+    def log_loss(self, logits: "Tensor", targets: "Tensor", smoothing: float = 0) -> "Tensor":
+        losses = super().log_loss(logits[..., None], targets[..., None], smoothing)
+        return (losses * (targets >= 0)).sum(-1).mean(-1)
+
+    def hits(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+        """[B]: the share of labelled steps at which every class is right."""
+        is_wrong = ((logits > 0) != (targets == 1)) & (targets >= 0)
+        return 1 - is_wrong.any(-1).sum(-1) / (targets >= 0).any(-1).sum(-1).clamp(min=1)
+
+    def training_loss(self, plugin: str | None, smoothing: float) -> Loss:
+        """With MS-TCN's penalty on scores that flicker from step to step."""
+        of_steps = super().training_loss(plugin, smoothing)
+
+        def loss(logits: "Tensor", targets: "Tensor") -> "Tensor":
+            present = -_softplus(-_widened(logits))
+            jumps = (present[:, 1:] - present[:, :-1].detach()).square().clamp(max=_LARGEST_JUMP)
+            return of_steps(logits, targets) + _FLICKER_WEIGHT * jumps.mean((1, 2))
+
+        return loss
+
+
 def _widened(logits: "Tensor") -> "Tensor":
     """In 32 bits or more."""
     return logits.float() if logits.element_size() < 4 else logits
@@ -156,7 +186,7 @@ def _softplus(values: "Tensor") -> "Tensor":
     return values.logaddexp(values.new_zeros(()))
 
 
-SINGLE_LABEL, MULTI_LABEL = SingleLabel(), MultiLabel()
+SINGLE_LABEL, MULTI_LABEL, EACH_STEP = SingleLabel(), MultiLabel(), EachStep()
 OBJECTIVES: dict[str, Objective] = {each.name: each for each in (SINGLE_LABEL, MULTI_LABEL)}
 
 

@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError, model_validator
 from twostream.config import Config
 from twostream.datasets.config import DataConfig
 from twostream.errors import InputError
+from twostream.events.config import EventsConfig
 from twostream.extraction.config import ExtractConfig, StoredFlowConfig
 from twostream.inference.config import EvaluateConfig
 from twostream.models.config import ModelConfig
@@ -29,6 +30,7 @@ class Recipe(Config):
     flow: StoredFlowConfig = StoredFlowConfig()
     extract: ExtractConfig = ExtractConfig()
     model: ModelConfig = ModelConfig()
+    events: EventsConfig = EventsConfig()
     train: TrainConfig = TrainConfig()
     sweep: SweepConfig = SweepConfig()
     evaluate: EvaluateConfig = EvaluateConfig()
@@ -64,7 +66,7 @@ class Recipe(Config):
 
     def search_space(self) -> Space:
         given = dict(_flatten(self.model_dump(exclude_unset=True)))
-        return build_space(self.sweep, self.model, given)
+        return build_space(self.sweep, self.model, given, self.data.events)
 
     def is_frozen(self, stream: str) -> bool:
         """Whether only the stream's head learns, so that its backbone's features can be cached."""
@@ -98,7 +100,16 @@ class Recipe(Config):
         model = self.model
         if model.end_to_end and not model.fusion and self.sweep.mode == "cached":
             raise ValueError("model.end_to_end needs a model.fusion, or sweep.mode=end_to_end")
-        if self.train.fused.extra_data:
+        for_clips = {
+            "train.refit": self.train.refit,
+            "model.end_to_end": model.end_to_end,
+            "sweep.mode=end_to_end": self.sweep.mode == "end_to_end",
+            "evaluate.probes": self.evaluate.probes,
+            "an attentive head": any(each.head == "attentive" for each in model.streams.values()),
+        }
+        if self.data.events and (key := next(filter(for_clips.get, for_clips), None)):
+            raise ValueError(f"{key} is for classifying, and data.events is set")
+        if self.train.fused.extra_data or self.train.temporal.extra_data:
             raise ValueError("extra_data belongs under train.rgb or train.flow")
         for name in model.streams:
             if self.train.phase(name).optimiser == "lbfgs" and not self._is_convex(name):

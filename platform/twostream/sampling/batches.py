@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -24,8 +24,9 @@ class Draw(NamedTuple):
 
 
 class Batch(NamedTuple):
-    inputs: dict[str, Snippets]
-    targets: Tensor  # bool [B,classes], padded to the classes of the largest dataset
+    inputs: Mapping[str, Any]  # named tuples of tensors [B,...], with `values(device)`
+    # bool [B,classes], padded to the classes of the largest dataset; for windows, [B,T,classes]
+    targets: Tensor
     datasets: Tensor  # [B]
 
 

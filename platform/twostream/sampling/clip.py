@@ -25,6 +25,10 @@ class Clip:
         self.timing, self.height, self._read = timing, height, read
         self._decoded: dict[Source, dict] = {"frames": {}, "forward": {}, "backward": {}}
 
+    def with_timing(self, timing: Timing) -> "Clip":
+        """Another stretch of the same video."""
+        return Clip(timing, self.height, self._read)
+
     def frames(self, rows: Sequence[int]) -> list[np.ndarray]:
         """uint8 [H,W,3] each."""
         frames = self._decode("frames", set(rows), codec.decode_frame)

@@ -60,13 +60,13 @@ class Timing:
     def frames(self, snippet: FrameInput, moment: float) -> list[int]:
         """The frame nearest to each of the snippet's times. Past the end, the last one repeats."""
         times = self.times[self.first : self.last + 1]
-        wanted = _snippet_times(times, snippet, moment, 0)
+        wanted = self._snippet_times(times, snippet, moment, 0)
         return (self.first + np.searchsorted(_middles(times), wanted)).tolist()
 
     def motions(self, snippet: FlowInput, moment: float) -> list[Motion]:
         """The snippet's fields in the order in which they are stacked."""
         (rows, times, middles), gap = self._fields, snippet.frames_per_field
-        begins = _snippet_times(times, snippet, moment, gap)
+        begins = self._snippet_times(times, snippet, moment, gap)
         firsts, stops = np.searchsorted(middles, [begins, begins + gap]).tolist()
         motions = []
         for begin, first, stop in zip(begins, firsts, stops, strict=True):
@@ -99,6 +99,33 @@ class Timing:
         times = np.append(begins, self.times[self.field_end(rows[-1])])
         return rows, times, _middles(times)
 
+    @staticmethod
+    def _snippet_times(
+        times: np.ndarray, snippet: FrameInput, moment: float, gap: int
+    ) -> np.ndarray:
+        """When each frame is taken, or each field of `gap` frames begins.
+
+        `moment` picks evenly among the starts that fit: 3 frames out of 5 start at 0, 1 or 2.
+        """
+        places = np.arange(snippet.length)
+        if snippet.spread:
+            room = max(times[-1] - times[0] - gap, 0)
+            return times[0] + (places + moment) / snippet.length * room
+        latest = times[-1] - (snippet.length - 1) * snippet.stride - gap
+        starts = max(int(np.searchsorted(times, latest + 0.25, "right")), 1)
+        return times[min(int(moment * starts), starts - 1)] + places * snippet.stride
+
+
+class CentredTiming(Timing):
+    """A moment is here the time on which the snippet is centred, and its stride always holds."""
+
+    @staticmethod
+    def _snippet_times(
+        times: np.ndarray, snippet: FrameInput, moment: float, gap: int
+    ) -> np.ndarray:
+        offsets = np.arange(snippet.length) * snippet.stride
+        return moment - (offsets[-1] + gap) / 2 + offsets
+
 
 def usual_rate(rates: Iterable[float]) -> float | None:
     """The commonest, with 29.97 taken for 30. Imported frames have none, and give 0."""
@@ -106,17 +133,9 @@ def usual_rate(rates: Iterable[float]) -> float | None:
     return min(counts, key=lambda rate: (-counts[rate], rate), default=None)
 
 
-def _snippet_times(times: np.ndarray, snippet: FrameInput, moment: float, gap: int) -> np.ndarray:
-    """When each frame is taken, or each field of `gap` frames begins.
-
-    `moment` picks evenly among the starts that fit: 3 frames out of 5 start at 0, 1 or 2.
-    """
-    places = np.arange(snippet.length)
-    if snippet.spread:
-        return times[0] + (places + moment) / snippet.length * max(times[-1] - times[0] - gap, 0)
-    latest = times[-1] - (snippet.length - 1) * snippet.stride - gap
-    starts = max(int(np.searchsorted(times, latest + 0.25, "right")), 1)
-    return times[min(int(moment * starts), starts - 1)] + places * snippet.stride
+def duration(seconds: np.ndarray) -> float:
+    """Of a video whose frames appear at these times. The last lasts as long as an average one."""
+    return float(seconds[-1]) * len(seconds) / (len(seconds) - 1)
 
 
 def _middles(times: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from pydantic import Field
 
 from twostream.config import Config
 from twostream.models.fusion_specs import fusion_spec
@@ -16,7 +17,8 @@ class Outcome(Config):
     name: str
     params: Params
     log_loss: float
-    top_k: tuple[float, ...]  # for k = 1, 2, ...
+    top_k: tuple[float, ...] = ()  # for k = 1, 2, ...
+    event_scores: dict[str, float] = Field(default_factory=dict)  # F1 scores, in place of those
     rgb_weight: float | None = None
     sample_losses: tuple[float, ...] = ()
     sample_hits: tuple[int, ...] = ()
@@ -25,11 +27,17 @@ class Outcome(Config):
     curve: tuple[dict[str, float], ...] = ()  # an end-to-end trial's epochs
 
     def as_report(self) -> dict[str, Any]:
-        return {"log_loss": self.log_loss, "outcome": self.model_dump_json()}
+        return {"cost": self.cost, "outcome": self.model_dump_json()}
 
     @classmethod
     def from_report(cls, report: dict[str, Any]) -> Self:
         return cls.model_validate_json(report["outcome"])
+
+    @property
+    def cost(self) -> float:
+        """What a sweep minimises. The decoding of events does not change their log loss."""
+        scores = self.event_scores.values()
+        return 1 - sum(scores) / len(scores) if scores else self.log_loss
 
     @property
     def is_baseline(self) -> bool:
@@ -41,7 +49,8 @@ class Outcome(Config):
 
     @property
     def metrics(self) -> dict[str, float]:
-        metrics = {"val/log_loss": self.log_loss, "val/top1": self.top_k[0]}
+        scores = self.event_scores or {"top1": self.top_k[0]}
+        metrics = {f"val/{k}": v for k, v in ({"log_loss": self.log_loss} | scores).items()}
         if self.rgb_weight is not None:
             metrics |= {"weight/rgb": self.rgb_weight, "weight/flow": 1 - self.rgb_weight}
         return metrics
@@ -64,16 +73,16 @@ def read_outcomes(sweep: Location) -> dict[str, Outcome]:
 
 
 def choose(candidates: Sequence[Outcome], groups: Sequence[str]) -> Outcome:
-    """The least log loss, which unlike accuracy does not tie on a small validation set.
+    """The least cost. For classes that is log loss, which unlike accuracy does not tie.
 
     A trained fusion has many more ways to be lucky there than a weighting of scores, so it must
     beat the best of those by more than the standard error of their difference.
     """
     finished = [each for each in candidates if not each.stopped_early] or candidates
-    best = min(finished, key=lambda each: each.log_loss)
+    best = min(finished, key=lambda each: each.cost)
     simple = [o for o in finished if o.sample_losses and fusion_spec(o.fusion).learns_on != "train"]
     if not simple:
         return best
-    rival = min(simple, key=lambda each: each.log_loss)
+    rival = min(simple, key=lambda each: each.cost)
     gains = np.subtract(rival.sample_losses, best.sample_losses)
     return best if gains.mean() > standard_error(gains, groups) else rival

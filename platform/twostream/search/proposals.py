@@ -47,7 +47,7 @@ class Proposer:
         study = optuna.create_study(sampler=sampler)
         for earlier in (outcomes[other] for other in self.waits_for(number) if other in outcomes):
             params = {key: earlier.params[key] for key in keys}
-            trial = optuna.create_trial(params=params, distributions=keys, value=earlier.log_loss)
+            trial = optuna.create_trial(params=params, distributions=keys, value=earlier.cost)
             study.add_trial(trial)
         return {"model.fusion": fusion} | study.ask(keys).params
 

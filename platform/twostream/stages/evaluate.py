@@ -1,18 +1,20 @@
 """Score the test videos, each exactly once, after every choice has been made."""
 
 import logging
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Literal
 
 from twostream.config import fingerprint
 from twostream.datasets.catalog import refuse_untestable
-from twostream.datasets.sample import Subset
+from twostream.datasets.sample import Sample, Subset
 from twostream.errors import InputError
 from twostream.inference.evaluation import ByStream, Evaluation
 from twostream.inference.score_files import STREAMS, write_scores
 from twostream.job.job import Job, StepKind
 from twostream.models.card import read_card
 from twostream.stages.extract import extract
+from twostream.stages.recordings import Recordings
 from twostream.stages.saving import final_model, unfitted
 from twostream.stages.sweep import sweep
 from twostream.stages.sweep.result import Swept
@@ -24,6 +26,9 @@ from twostream.storage import Location, locate
 log = logging.getLogger(__name__)
 
 EVALUATION = StepKind("evaluate", "evaluations", "result.json", version=2)
+
+Scored = tuple[dict[str, dict[str, float]], Callable[[Evaluation], None]]
+"""Each stream's metrics, and the function that writes the report."""
 
 
 def evaluate(
@@ -55,6 +60,7 @@ def evaluate(
         "model": model.identity,
         "sweep": swept and swept.search and swept.search.folder.name,
         "samples": fingerprint(subset, model.data.usable.subsets),
+        "events": list(catalog.annotations.values()),
         "left_out": (sorted(model.data.failed), catalog.notes),
         "views": config.views.changed(),
         "probes": config.probes,
@@ -81,6 +87,9 @@ def _saved_model(job: Job, folder: Location, subset: Subset) -> Model:
         odd = sorted(set(card.classes) ^ set(catalog.classes))
         how = f"{odd[0]!r} is in only one of them" if odd else "they are in another order"
         raise InputError(f"The saved model's classes are not this dataset's: {how}.")
+    if bool(card.events) != job.recipe.data.events:
+        does = "finds events" if card.events else "classifies clips"
+        raise InputError(f"The saved model {does}, but this recipe does not.")
     if card.model.objective != job.objective.name:
         raise InputError(f"The saved model is {card.model.objective}, but these labels are not.")
     own = job.recipe.flow.identity()
@@ -99,24 +108,21 @@ def _saved_model(job: Job, folder: Location, subset: Subset) -> Model:
 def _measure(
     job: Job, model: Model, swept: Swept | None, subset: Subset, folder: Location
 ) -> Evaluation:
-    from twostream.stages.reports import evaluation_report
-    from twostream.stages.scoring import score_samples
-
     config, data, card = job.recipe.evaluate, model.data, read_card(model.folder)
     samples = data.usable.subsets[subset]
-    log.info("evaluate: %d %s samples, %s views each", len(samples), subset, config.views)
-    scores = score_samples(job, model, samples)
-    for name, each in scores.items():
-        write_scores(folder / f"scores/{name}.parquet", each)
-    figures = {name: each.metrics(card.thresholds.get(name)) for name, each in scores.items()}
+    log.info("evaluate: %d %s samples", len(samples), subset)
+    score = _find_events if card.events else _classify
+    figures, write_report = score(job, model, swept, samples, folder)
 
     def by_stream(measure: str, prefix: str = "") -> ByStream:
         return {name: figures.get(prefix + name, {}).get(measure) for name in STREAMS}
 
+    recordings = card.events and Recordings(data, card.events)
     listed = len(data.dataset.catalog.test) + data.usable.missing_from_test
     result = Evaluation(
         subset=subset,
         videos=len(samples),
+        events=recordings and sum(len(recordings.events(sample)) for sample in samples),
         unusable_test_videos=listed - len(data.usable.test),
         groups_also_trained_on=len(data.usable.leaked_groups()),
         failed=data.failures,
@@ -128,5 +134,31 @@ def _measure(
         metrics={measure: by_stream(measure) for measure in figures["rgb"]},
         probes={probe: by_stream("top1", f"{probe}-") for probe in config.probes},
     )
-    evaluation_report(job, folder / "report", result, model, scores, swept)
+    write_report(result)
     return result
+
+
+def _classify(
+    job: Job, model: Model, swept: Swept | None, samples: Sequence[Sample], folder: Location
+) -> Scored:
+    from twostream.stages.reports import evaluation_report
+    from twostream.stages.scoring import score_samples
+
+    scores, thresholds = score_samples(job, model, samples), read_card(model.folder).thresholds
+    for name, each in scores.items():
+        write_scores(folder / f"scores/{name}.parquet", each)
+    figures = {name: each.metrics(thresholds.get(name)) for name, each in scores.items()}
+    return figures, lambda r: evaluation_report(job, folder / "report", r, model, scores, swept)
+
+
+def _find_events(
+    job: Job, model: Model, swept: Swept | None, samples: Sequence[Sample], folder: Location
+) -> Scored:
+    from twostream.events.metrics import all_metrics
+    from twostream.stages.detections import compare_events, write_events
+    from twostream.stages.reports import events_report
+
+    compared = compare_events(job, model, samples)
+    write_events(folder / "scores", compared, samples, model.data.usable.classes)
+    figures = {name: all_metrics(recordings) for name, recordings in compared.items()}
+    return figures, lambda r: events_report(job, folder / "report", r, model, compared, swept)

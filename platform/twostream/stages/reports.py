@@ -1,13 +1,14 @@
 """What goes into a run's report and a sweep's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-from twostream.inference.evaluation import Evaluation
+from twostream.events.metrics import Comparison
+from twostream.inference.evaluation import MEASURE_NAMES, Evaluation
 from twostream.inference.score_files import STREAMS, Scores, read_scores
 from twostream.job.job import Job
 from twostream.models.card import read_card
 from twostream.report import choosing, samples, testing
-from twostream.report.page import Block, write_report
+from twostream.report.page import Block, Table, write_report
 from twostream.stages.sweep.result import Swept
 from twostream.stages.train.tasks import Model
 from twostream.storage import Location
@@ -37,6 +38,20 @@ def evaluation_report(
             "The tested model was refitted on the training and validation samples together."
         )
     write_report(folder, job.recipe.name, " ".join([*about, *result.notes]), blocks)
+
+
+def events_report(
+    job: Job,
+    folder: Location,
+    result: Evaluation,
+    model: Model,
+    compared: Mapping[str, Sequence[Comparison]],
+    swept: Swept | None,
+) -> None:
+    """`compared` has, by stream, one comparison for each sample of the result's subset."""
+    rows = [[s, *(table[s] for table in result.metrics.values())] for s in compared]
+    columns = ["Model", *(MEASURE_NAMES[measure] for measure in result.metrics)]
+    write_report(folder, job.recipe.name, "", [Table("accuracy", "Test scores", columns, rows)])
 
 
 def sweep_report(job: Job, folder: Location, swept: Swept) -> None:

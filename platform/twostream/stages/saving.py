@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from twostream.config import fingerprint
+from twostream.events.config import EventsConfig
 from twostream.inference.score_files import STREAMS
 from twostream.job.job import Job, StepKind
 from twostream.models.card import CARD_FILE, FORMAT, ModelCard
 from twostream.models.config import ModelConfig
 from twostream.sampling.clip import step_of
+from twostream.stages.recordings import Recordings
 from twostream.stages.train import refit
 from twostream.stages.train.plan import parent_cards
 from twostream.stages.train.tasks import Model, Trained
@@ -26,18 +28,19 @@ class ChosenFusion:
     config: ModelConfig
     identity: object = None
     fit: Callable[[Trained], "Fusion"] | None = None  # None if it needs no fitting
+    events: EventsConfig | None = None  # with the chosen decoding, if the model finds events
 
 
 def unfitted(job: Job) -> ChosenFusion:
     """The recipe's joint network if it has one, and otherwise the average of its streams."""
-    config = job.recipe.model
-    return ChosenFusion(config if config.is_joint else config.averaging())
+    config, events = job.recipe.model, job.recipe.events if job.recipe.data.events else None
+    return ChosenFusion(config if config.is_joint else config.averaging(), events=events)
 
 
 def final_model(job: Job, trained: Trained, fusion: ChosenFusion) -> Model:
     """Refitted if the recipe asks for it, with thresholds if the objective has any."""
     before_refit = None
-    if job.objective.has_thresholds and trained.data.usable.validation:
+    if job.objective.has_thresholds and trained.data.usable.validation and not fusion.events:
         before_refit = _save(job, trained, fusion, None)
     return _save(job, refit(job, trained), fusion, before_refit)
 
@@ -53,12 +56,13 @@ def _save(job: Job, trained: Trained, fusion: ChosenFusion, thresholds_of: Model
             "groups": fingerprint([sample.group for sample in usable.train + usable.validation]),
             "views": recipe.evaluate.views.changed(),
             "fps": trained.data.fps,
+            "events": fusion.events and fusion.events.changed(),
             "thresholds": thresholds_of and thresholds_of.identity,
         },
     )
     if not step.is_done:
         thresholds = _thresholds(job, thresholds_of) if thresholds_of else {}
-        _write(step.folder, _card(job, trained, fusion.config, thresholds), trained, fusion)
+        _write(step.folder, _card(job, trained, fusion, thresholds), trained, fusion)
     return Model(step.folder, step.folder.name, trained.data, trained)
 
 
@@ -75,7 +79,7 @@ def _thresholds(job: Job, model: Model) -> dict[str, tuple[float, ...]]:
 
 
 def _card(
-    job: Job, trained: Trained, config: ModelConfig, thresholds: Mapping[str, tuple[float, ...]]
+    job: Job, trained: Trained, fusion: ChosenFusion, thresholds: Mapping[str, tuple[float, ...]]
 ) -> ModelCard:
     recipe, data = job.recipe, trained.data
     own = data.usable.train + data.usable.validation
@@ -87,10 +91,10 @@ def _card(
         contents.update(parent.trained_contents)
         groups.update(parent.groups_seen(data.usable.classes))
     has_flow = bool(data.dataset.flow_layers)
-    is_cached = any(task.is_frozen for task in trained.tasks.values())
+    is_cached = fusion.events or any(task.is_frozen for task in trained.tasks.values())
     return ModelCard(
         classes=data.usable.classes,
-        model=config,
+        model=fusion.config,
         frames=recipe.data.frames,
         fps=data.fps,
         flow=recipe.flow.model_copy(update={"device": "auto"}) if has_flow else None,
@@ -99,6 +103,9 @@ def _card(
         views=recipe.evaluate.views,
         precision=recipe.train.precision if is_cached else "float32",
         thresholds=dict(thresholds),
+        events=fusion.events,
+        traits=Recordings(data, fusion.events).traits if fusion.events else (),
+        folds=len(trained.folds),
         trained_groups=tuple(sorted(groups)),
         trained_contents=tuple(sorted(contents)),
     )
@@ -120,8 +127,17 @@ def _write(folder: Location, card: ModelCard, trained: Trained, chosen: ChosenFu
     ]
     if joint := trained.tasks.get("fused"):
         files.append(("joint.", joint.weights))
+    if card.events:  # Temporal networks take the place of the streams' heads.
+        files = [(prefix, file) for prefix, file in files if file.is_file()] + [
+            (f"temporal.{task.name}.{task.timelines.fold}.", task.weights)
+            for task in trained.temporal
+            if task.timelines and task.name in card.model.temporal_networks
+        ]
     weights = merge_weights(files)
-    if card.model.flow and not joint:
+    if card.events:
+        heads = tuple(f"streams.{name}.head." for name in card.model.streams)
+        weights = {name: each for name, each in weights.items() if not name.startswith(heads)}
+    elif card.model.flow and not joint:
         unused = Widths(0, 0)  # An average of scores takes no features.
         fusion = (
             chosen.fit(trained)

@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any
 
 from twostream.config import fingerprint
+from twostream.errors import InputError
 from twostream.inference.score_files import read_scores
 from twostream.job.dataset import output_of
 from twostream.job.job import Job
@@ -20,6 +21,8 @@ log = logging.getLogger(__name__)
 
 
 def study(recipe: Recipe) -> tuple[dict[str, Any], Run]:
+    if recipe.data.events:
+        raise InputError("A study compares classifiers; for events, run each variant by itself.")
     config, output = recipe.study, output_of(recipe)
     variants = config.variants or {recipe.name: {}}
     grid = list(product(config.splits or [recipe.data.split], config.seeds, variants))

@@ -39,7 +39,7 @@ _RUN_URI = re.compile(rf"runs:/(?P<run>\w+)(/{_ARTIFACT}(/.*)?)?/?")
 # What prediction imports. Ray is not among them.
 _SERVING_NEEDS = (
     *("av", "mlflow", "numba", "numpy", "opencv-python-headless", "pandas", "platformdirs"),
-    *("psutil", "pyarrow", "pydantic", "safetensors", "timm", "torch", "torchvision"),
+    *("psutil", "pyarrow", "pydantic", "safetensors", "scipy", "timm", "torch", "torchvision"),
 )
 
 

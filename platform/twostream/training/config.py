@@ -10,7 +10,7 @@ from twostream.models.card import Precision
 from twostream.plugins import is_import_path
 from twostream.sampling.config import AugmentConfig, ViewsConfig
 
-PHASES = ("rgb", "flow", "fused")
+PHASES = ("rgb", "flow", "fused", "temporal")
 
 
 class ExtraDataConfig(DataConfig):
@@ -50,6 +50,15 @@ class PhaseConfig(Config):
         return path
 
 
+class TemporalPhaseConfig(PhaseConfig):
+    """How the temporal networks of `events` are trained. A sample is a window."""
+
+    epochs: int = Field(10, ge=1)
+    min_epoch_samples: int = Field(400, ge=0)
+    batch_size: int = Field(8, ge=1)
+    lr: float = Field(3e-3, gt=0)
+
+
 class ValidationConfig(ViewsConfig):
     positions: int = Field(3, ge=1, le=1000)
 
@@ -60,6 +69,7 @@ class TrainConfig(Config):
     rgb: PhaseConfig = PhaseConfig()
     flow: PhaseConfig = PhaseConfig()
     fused: PhaseConfig = PhaseConfig()
+    temporal: TemporalPhaseConfig = TemporalPhaseConfig()
     augment: AugmentConfig = AugmentConfig()
     validation: ValidationConfig = ValidationConfig()
     refit: bool = False  # train the final model again, on training plus validation

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Protocol
 
 import cv2
 import torch
@@ -10,8 +11,12 @@ from torch.utils.data import DataLoader, Dataset
 from twostream.sampling.batches import Batch, BatchReader, Draw
 
 
+class Reader(Protocol):
+    def read(self, draws: Sequence[Draw]) -> Batch: ...
+
+
 class _Batches(Dataset[Batch]):
-    def __init__(self, reader: BatchReader, draws: Callable[[int], Sequence[Draw]]) -> None:
+    def __init__(self, reader: Reader, draws: Callable[[int], Sequence[Draw]]) -> None:
         self._reader, self._draws = reader, draws
 
     def __getitem__(self, number: int) -> Batch:
@@ -19,7 +24,7 @@ class _Batches(Dataset[Batch]):
 
 
 def feed(
-    reader: BatchReader,
+    reader: Reader,
     draws: Callable[[int], Sequence[Draw]],
     numbers: range,
     device: torch.device,
@@ -29,7 +34,9 @@ def feed(
     cv2.setNumThreads(1)
     # On a CPU the same cores load and compute, so reading ahead would only make them contend.
     loaders = min(cpus - 1, len(numbers)) if device.type == "cuda" else 0
-    batches = _Batches(reader if loaders else replace(reader, threads=cpus), draws)
+    if isinstance(reader, BatchReader) and not loaders:
+        reader = replace(reader, threads=cpus)
+    batches = _Batches(reader, draws)
     return iter(
         DataLoader(
             batches,

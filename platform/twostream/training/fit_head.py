@@ -16,7 +16,6 @@ from twostream.sampling.batches import balancing_chances
 from twostream.training.cached import CachedFeatures, descend, out_of_fold
 from twostream.training.config import HeadConfig
 from twostream.training.hardware import seeded
-from twostream.training.learner import hits
 from twostream.training.task import Epoch, Task
 
 _MOST_SAMPLES_FOR_ALL_FOLDS = 2000  # Beyond this, one fold is enough to choose a penalty.
@@ -54,13 +53,13 @@ class HeadFitter:
         )
 
     def metrics(self, head: LinearHead, validation: CachedFeatures | None) -> Epoch:
-        metrics = {}
+        metrics, objective = {}, self.task.datasets[0].objective
         subsets = {"train/loss": self.features, "val/log_loss": validation}
         for name, features in subsets.items():
             if features:
                 logits, targets = self._logits(head, features), features.own_targets
-                metrics[name] = self.task.datasets[0].objective.log_loss(logits, targets).mean()
-                metrics[f"{name.partition('/')[0]}/top1"] = hits(logits, targets).mean()
+                metrics[name] = objective.log_loss(logits, targets).mean()
+                metrics[f"{name.partition('/')[0]}/top1"] = objective.hits(logits, targets).mean()
         return {name: value.item() for name, value in metrics.items()}
 
     @property

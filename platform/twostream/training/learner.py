@@ -10,11 +10,11 @@ from torch.nn.parallel import DistributedDataParallel
 
 from twostream.errors import InputError
 from twostream.models.stream import Stream, blank_snippets
-from twostream.models.tensor_files import merge_weights
+from twostream.models.temporal import TemporalNetwork
+from twostream.models.tensor_files import merge_weights, read_weights
 from twostream.models.two_stream import Joint, build_joint
 from twostream.objectives import Loss
 from twostream.sampling.batches import Batch
-from twostream.sampling.snippets import Snippets
 from twostream.training import distributed, hardware, optimise
 from twostream.training.task import Task
 
@@ -29,7 +29,8 @@ class Learner:
     ) -> None:
         self._task, self._batch_size, self._device = task, batch_size, device
         self._dtype = hardware.compute_dtype(task.config.precision, device)
-        if device.type == "cpu" and min(each.size for each in task.inputs.values()) < _SMALL_INPUT:
+        smallest_input = min((each.size for each in task.inputs.values()), default=0)
+        if device.type == "cpu" and smallest_input < _SMALL_INPUT:
             self._dtype = torch.float32
         phase, workers = task.phase, distributed.workers()
         self._losses = [
@@ -103,22 +104,21 @@ class Learner:
     ) -> Tensor:
         """Both summed over the rows. A sample counts only for its own dataset's classes."""
         counts = [dataset.classes for dataset in self._task.datasets]
-        by_dataset = self._logits(forward, batch, rows).split(counts, dim=1)
+        by_dataset = self._logits(forward, batch, rows).split(counts, dim=-1)
         sums = torch.zeros(2, device=self._device)
         for number, (logits, loss) in enumerate(zip(by_dataset, losses, strict=True)):
             if len(own := (batch.datasets[rows] == number).nonzero()[:, 0]):
-                targets = batch.targets[rows][own, : counts[number]]
+                targets = batch.targets[rows][own, ..., : counts[number]]
                 targets = targets.to(self._device, non_blocking=True)
                 logits = logits[own.to(self._device, non_blocking=True)]
-                sums = sums + torch.stack(
-                    [loss(logits, targets).sum(), hits(logits, targets).sum()]
-                )
+                hits = self._task.datasets[number].objective.hits(logits, targets)
+                sums = sums + torch.stack([loss(logits, targets).sum(), hits.sum()])
         return sums
 
     def _logits(self, forward: nn.Module, batch: Batch, rows: slice) -> Tensor:
         inputs = {
-            name: Snippets(*(each[rows] for each in snippets)).values(self._device)
-            for name, snippets in batch.inputs.items()
+            name: tensors._make(each[rows] for each in tensors).values(self._device)
+            for name, tensors in batch.inputs.items()
         }
         try:
             with hardware.autocast(self._dtype, self._device):
@@ -132,6 +132,8 @@ class Learner:
             ) from None
 
     def _samples_that_fit(self, workers_on_node: int) -> int:
+        if self._task.timelines:  # Windows of features are small.
+            return self._batch_size
         model = self._task.model
         inputs = {
             name: blank_snippets(model.streams[name], 1, model.segments).to(self._device)
@@ -144,16 +146,16 @@ class Learner:
         return distributed.smallest(fit, self._device)
 
 
-def hits(logits: Tensor, targets: Tensor) -> Tensor:
-    """[B]: 1 where every true class scores above every other."""
-    lowest_true = logits.masked_fill(~targets, math.inf).amin(-1)
-    return (lowest_true > logits.masked_fill(targets, -math.inf).amax(-1)).float()
-
-
-def starting_network(task: Task) -> Stream | Joint:
-    """Called with a batch's inputs, it gives logits [B,classes]."""
+def starting_network(task: Task) -> Stream | Joint | TemporalNetwork:
+    """Called with a batch's inputs, it gives logits [B,classes], or [B,T,classes] for windows."""
     model, classes = task.model, sum(dataset.classes for dataset in task.datasets)
     with hardware.seeded(task.seed):
+        if timelines := task.timelines:
+            stored = read_weights(timelines.file)
+            widths = dict(zip(model.streams, stored["widths"].tolist(), strict=True))
+            network = TemporalNetwork(task.name, widths, classes, timelines.config)
+            network.load_state_dict(stored, strict=False)  # the features' mean and deviation
+            return network
         streams = {name: Stream(name, model.streams[name], classes) for name in task.inputs}
         holder = nn.ModuleDict(streams)
         holder.load_state_dict(holder.state_dict() | merge_weights(task.initial_weights))

@@ -14,10 +14,11 @@ from twostream.sampling.batches import BatchReader, Draw, Schedule
 from twostream.sampling.views import fixed_views
 from twostream.training import distributed
 from twostream.training.checkpoint import Progress, resume, save_checkpoint
-from twostream.training.feed import feed
+from twostream.training.feed import Reader, feed
 from twostream.training.learner import Learner
 from twostream.training.optimise import set_learning_rate
 from twostream.training.task import Epoch, Task
+from twostream.training.windows import WindowReader
 
 
 class Diverged(JobError):
@@ -32,8 +33,7 @@ def train(task: Task, device: torch.device, cpus: int = 1, workers_on_node: int 
     learner = Learner(task, schedule.batch_size, device, workers_on_node)
     progress = resume(task.checkpoint, learner)
     progress.sums = progress.sums.to(device)
-    sources = [replace(dataset.clips, cache_shards=True) for dataset in task.datasets]
-    reader = BatchReader(sources, task.inputs, max(dataset.classes for dataset in task.datasets))
+    reader = _reader(task)
     draws = partial(schedule.draws, rank=rank, workers=workers)
     batches = feed(reader, draws, range(progress.step, steps), device, cpus)
 
@@ -51,7 +51,9 @@ def train(task: Task, device: torch.device, cpus: int = 1, workers_on_node: int 
         if progress.step % schedule.steps_per_epoch == 0:
             loss, top1 = (progress.sums / (schedule.steps_per_epoch * schedule.batch_size)).tolist()
             if not math.isfinite(loss):
-                raise Diverged(f"The {task.name} loss is {loss}; lower train.{task.name}.lr.")
+                raise Diverged(
+                    f"The {task.title} loss is {loss}; lower train.{task.phase_name}.lr."
+                )
             epoch = {"train/loss": loss, "train/top1": top1, "lr": rate} | throughput.metrics()
             epoch |= learner.stream_weights()
             _end_epoch(progress, epoch | _validate(task, learner, reader, device, cpus), learner)
@@ -70,6 +72,13 @@ def train(task: Task, device: torch.device, cpus: int = 1, workers_on_node: int 
         task.checkpoint.delete()
 
 
+def _reader(task: Task) -> Reader:
+    if task.timelines:
+        return WindowReader(task.timelines)
+    sources = [replace(dataset.clips, cache_shards=True) for dataset in task.datasets]
+    return BatchReader(sources, task.inputs, max(dataset.classes for dataset in task.datasets))
+
+
 def _schedule(task: Task, workers: int) -> Schedule:
     phase = task.phase
     return Schedule(
@@ -84,7 +93,7 @@ def _schedule(task: Task, workers: int) -> Schedule:
 
 
 def _validate(
-    task: Task, learner: Learner, reader: BatchReader, device: torch.device, cpus: int
+    task: Task, learner: Learner, reader: Reader, device: torch.device, cpus: int
 ) -> Epoch:
     if not task.validation:
         return {}

@@ -1,9 +1,10 @@
 """One network to train, described without torch, and the files that training it leaves."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from twostream.events.config import EventsConfig
 from twostream.models.config import ModelConfig
 from twostream.objectives import Objective
 from twostream.sampling.clip import ClipSource
@@ -26,6 +27,15 @@ class TaskDataset(NamedTuple):
     classes: int
 
 
+class Timelines(NamedTuple):
+    """What a temporal network learns from: the steps of all recordings, one after another."""
+
+    file: Location  # with "features" [steps,D] and "targets" [steps,classes]
+    rows: Mapping[str, range]  # each recording's steps, by video id
+    config: EventsConfig
+    fold: int
+
+
 @dataclass(frozen=True)
 class Task:
     name: str  # "rgb", "flow" or "fused"
@@ -38,13 +48,25 @@ class Task:
     train: Sequence[Example]
     validation: Sequence[Example]
     is_frozen: bool = False  # Only the head learns, from cached features.
+    timelines: Timelines | None = None  # If set, the network is a temporal one.
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} temporal {self.timelines.fold + 1}" if self.timelines else self.name
+
+    @property
+    def phase_name(self) -> str:
+        return "temporal" if self.timelines else self.name
 
     @property
     def phase(self) -> PhaseConfig:
-        return self.config.phase(self.name)
+        return self.config.phase(self.phase_name)
 
     @property
     def inputs(self) -> dict[str, FrameInput]:
+        """The snippets that it sees. A temporal network sees none."""
+        if self.timelines:
+            return {}
         inputs = self.model.inputs
         return inputs if self.name == "fused" else {self.name: inputs[self.name]}
 

@@ -4,7 +4,7 @@ A fault of the video raises `VideoError`. A missing file or a failing disk raise
 """
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ __all__ = [
     "pick_frames",
     "probe",
     "read_frames",
+    "read_picked",
     "read_timed_frames",
 ]
 
@@ -67,14 +68,21 @@ def frame_times(path: Path, config: FrameConfig) -> NDArray[np.float64]:
 
 
 def pick_frames(path: Path, config: FrameConfig, indices: Iterable[int]) -> dict[int, Picture]:
-    """The frames of `read_frames` at these positions. It skips what it can of the others."""
+    """The frames of `read_frames` at these positions."""
     wanted = sorted({int(index) for index in indices})
-    if wanted and wanted[0] < 0:
-        raise IndexError(f"The video has no frame {wanted[0]}.")
-    pictures = [picture for _, picture in _reader(path, config).read(wanted)]
-    if len(pictures) < len(wanted):
-        raise IndexError(f"The video has no frame {wanted[len(pictures)]}.")
-    return dict(zip(wanted, pictures, strict=True))
+    return dict(zip(wanted, read_picked(path, config, wanted), strict=True))
+
+
+def read_picked(path: Path, config: FrameConfig, rising: Sequence[int]) -> Iterator[Picture]:
+    """The same one at a time. It skips what it can of the other frames."""
+    if rising and rising[0] < 0:
+        raise IndexError(f"The video has no frame {rising[0]}.")
+    count = 0
+    for _, picture in _reader(path, config).read(rising):
+        count += 1
+        yield picture
+    if count < len(rising):
+        raise IndexError(f"The video has no frame {rising[count]}.")
 
 
 def _reader(path: Path, config: FrameConfig) -> FileReader | FolderReader:

@@ -35,7 +35,8 @@ OnOutcome = Callable[[Outcome], None]
 
 
 def sweep(job: Job) -> Swept:
-    swept = _end_to_end(job) if job.recipe.sweep.mode == "end_to_end" else _cached(job)
+    by_mode = {"cached": _cached, "end_to_end": _end_to_end}[job.recipe.sweep.mode]
+    swept = _events(job) if job.recipe.data.events else by_mode(job)
     with job.run.child("model", "model", (swept.model.identity, "chosen")) as run:
         log_model(run, swept.model.folder, register_as=job.recipe.name)
         if not run.is_logged:
@@ -82,6 +83,23 @@ def _cached(job: Job) -> Swept:
         (found.folder.name, winner.name),
         lambda final: fusion_search().fit_winner(winner, final),
     )
+    return Swept(job, trained, final_model(job, trained, fusion), found)
+
+
+def _events(job: Job) -> Swept:
+    """Fusions and decodings are tried on the scores of the finished temporal networks."""
+    recipe, trained = job.recipe, train(job)
+
+    def search(folder: Location, on_outcome: OnOutcome) -> None:
+        from twostream.stages.sweep.events import search_events
+
+        search_events(job, trained, folder, on_outcome)
+
+    held_out = [sample for fold in trained.folds for sample in fold.held_out]
+    depends_on = {"networks": trained.identity, "events": recipe.events.changed()}
+    found = _search(job, trained.plan.space, held_out, depends_on, search)
+    chosen = recipe.override(found.winner.params)
+    fusion = ChosenFusion(chosen.model, events=chosen.events)
     return Swept(job, trained, final_model(job, trained, fusion), found)
 
 
@@ -165,15 +183,15 @@ def _search(
         step.run.log_params(winner.params)
         step.run.log_metrics(winner.metrics)
     log.info("sweep: chose %s (%s)", winner.fusion, winner.name)
-    if (least := min(candidates, key=lambda each: each.log_loss)) is not winner:
+    if (least := min(candidates, key=lambda each: each.cost)) is not winner:
         log.info("sweep: %s has a lower loss, but not by more than its standard error", least.name)
     return Search(step.folder, outcomes, winner, len(space.fusion_of_each_trial()), groups)
 
 
 def _announce_trial(sweep_run: Run, outcome: Outcome) -> None:
-    log.info(
-        "sweep: %s, %s, validation log loss %.4f", outcome.name, outcome.fusion, outcome.log_loss
-    )
+    measure = "mean F1" if outcome.event_scores else "log loss"
+    value = 1 - outcome.cost if outcome.event_scores else outcome.cost
+    log.info("sweep: %s, %s, validation %s %.4f", outcome.name, outcome.fusion, measure, value)
     _log_trial(sweep_run, outcome)
 
 

@@ -19,6 +19,7 @@ from twostream.recipes.recipe import Recipe
 from twostream.search.config import Params
 from twostream.search.outcomes import Outcome, outcome_file
 from twostream.search.proposals import Proposer
+from twostream.search.space import Space
 from twostream.stages.train.features import head_fitter, model_features
 from twostream.stages.train.tasks import Trained, stream_task
 from twostream.storage import Location
@@ -60,10 +61,6 @@ class _Trial:
             seconds=time.monotonic() - began,
         )
 
-    def __call__(self, name: str, params: Params, report: Callable[[Outcome], None]) -> None:
-        torch.set_num_threads(1)
-        report(self.outcome(name, params))
-
 
 @dataclass(frozen=True)
 class FusionSearch:
@@ -73,25 +70,14 @@ class FusionSearch:
     cross_validates: bool  # If so, the training samples are among the held-out ones.
 
     def run(self, folder: Location, on_outcome: Callable[[Outcome], None]) -> None:
-        job, usable = self.job, self.trained.data.usable
-        proposer = Proposer(self.trained.plan.space, job.recipe.seed)
-        trial = self._trial(proposer.fusions)
+        job, usable, space = self.job, self.trained.data.usable, self.trained.plan.space
+        trial = self._trial(space.fusion_of_each_trial())
         for stream, features in trial.held_out.streams.items():
             values = job.objective.normalise(features.logits.mean(1)).numpy()
             write_scores(
                 folder / f"validation/{stream}.parquet", Scores.of(self.held_out, usable, values)
             )
-        for name, params in BASELINES.items():
-            if not outcome_file(folder, name).is_file():
-                outcome = trial.outcome(name, params)
-                outcome_file(folder, name).write_json(outcome)
-                on_outcome(outcome)
-
-        job.connect()
-        from twostream.cluster.tuning import run_trials
-
-        at_once = max(1, math.floor(session.total("CPU")))
-        run_trials(trial, proposer, folder, on_outcome, cpus=1, at_once=at_once)
+        run_quick_trials(job, space, trial.outcome, folder, on_outcome)
 
     def fit_winner(self, winner: Outcome, final: Trained) -> Fusion:
         """For the final streams, which may have been refitted."""
@@ -119,6 +105,31 @@ class FusionSearch:
     def _training_features(self, trained: Trained) -> CachedFeatures:
         samples = in_content_order(trained.data.usable.train)
         return model_features(self.job, trained, samples, augmented=True)
+
+
+def run_quick_trials(
+    job: Job,
+    space: Space,
+    try_out: Callable[[str, Params], Outcome],
+    folder: Location,
+    on_outcome: Callable[[Outcome], None],
+) -> None:
+    """The baselines here, and then trials that each need one core, on Ray Tune."""
+    for name, params in BASELINES.items() if job.recipe.model.flow else ():
+        if not outcome_file(folder, name).is_file():
+            outcome = try_out(name, params)
+            outcome_file(folder, name).write_json(outcome)
+            on_outcome(outcome)
+
+    job.connect()
+    from twostream.cluster.tuning import run_trials
+
+    def trial(name: str, params: Params, report: Callable[[Outcome], None]) -> None:
+        torch.set_num_threads(1)
+        report(try_out(name, params))
+
+    at_once = max(1, math.floor(session.total("CPU")))
+    run_trials(trial, Proposer(space, job.recipe.seed), folder, on_outcome, cpus=1, at_once=at_once)
 
 
 def _learn(fusions: Sequence[str | None]) -> bool:

@@ -27,7 +27,7 @@ class Search:
     def flow_verdict(self, is_pinned: bool) -> str | None:
         """A sentence on whether flow was worth its cost, if RGB alone was scored too."""
         alone = next((each for each in self.outcomes if each.name == "rgb-alone"), None)
-        if alone is None:
+        if alone is None or alone.event_scores:
             return None
         gain = paired_interval(np.subtract(self.winner.sample_hits, alone.sample_hits), self.groups)
         groups = len(set(self.groups))
@@ -76,5 +76,5 @@ class Swept:
         best = {"fusion": winner.fusion, "trial": winner.name, "params": winner.params}
         result |= {"trials": trials, "failed_trials": search.planned_trials - trials}
         result |= {"best": best | winner.metrics, "flow_verdict": self.flow_verdict}
-        is_cached = self.job.recipe.sweep.mode == "cached"
+        is_cached = self.job.recipe.sweep.mode == "cached" and not winner.event_scores
         return result | ({"scores": str(search.folder / "validation")} if is_cached else {})

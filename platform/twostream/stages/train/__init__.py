@@ -1,13 +1,16 @@
-"""Train each stream alone, then, if the recipe asks, a fusion end to end."""
+"""Train each stream alone, then any fusion that is trained end to end, or temporal networks."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
 from twostream.job.job import Job, Step
 from twostream.stages.extract import Extracted, extract, with_extra_data
+from twostream.stages.recordings import Recordings
 from twostream.stages.train.plan import ModelPlan, plan_model
 from twostream.stages.train.tasks import Trained, joint_task, stream_task
+from twostream.stages.train.temporal import temporal_tasks
 from twostream.training.task import Epoch, Task
 
 log = logging.getLogger(__name__)
@@ -17,7 +20,9 @@ OnEpoch = Callable[[Task, Epoch], None]
 
 def train(job: Job, on_epoch: OnEpoch | None = None) -> Trained:
     plan = plan_model(job)  # A wrong backbone is found before any extraction.
-    return _train_on(job, plan, extract(job), on_epoch)
+    return (_train_for_events if job.recipe.data.events else _train_on)(
+        job, plan, extract(job), on_epoch
+    )
 
 
 def refit(job: Job, trained: Trained) -> Trained:
@@ -49,6 +54,30 @@ def _train_on(
         trained = Trained(plan, data, trained.tasks | {"fused": task})
         _complete(job, trained, [(step, task)], on_epoch)
     return trained
+
+
+def _train_for_events(
+    job: Job, plan: ModelPlan, data: Extracted, on_epoch: OnEpoch | None
+) -> Trained:
+    """Fine-tune the streams that are not frozen, and train temporal networks on their features."""
+    recipe, recordings = job.recipe, Recordings(data, job.recipe.events)
+    # A fine-tuned stream knows its training recordings too well for them to be held out later.
+    folds = recordings.folds(cross_validates=all(map(recipe.is_frozen, recipe.model.streams)))
+    steps = []
+    for name in recipe.model.streams:
+        own = data if recipe.is_frozen(name) else recordings.as_spans(folds[0])
+        steps.append(stream_task(job, plan, name, with_extra_data(job, own, name)))
+    streams = Trained(plan, data, {task.name: task for _, task in steps})
+    _complete(job, streams, [(step, task) for step, task in steps if not task.is_frozen], on_epoch)
+
+    steps = temporal_tasks(job, streams, recordings, folds)
+    for step, task in steps:
+        if not step.is_done and task.timelines and not task.timelines.file.is_file():
+            from twostream.stages.train.timelines import write_timelines
+
+            write_timelines(job, streams, recordings, task.timelines.file)
+    _complete(job, streams, steps, on_epoch)
+    return replace(streams, temporal=[task for _, task in steps], folds=folds)
 
 
 def _complete(
@@ -105,7 +134,7 @@ class _Watcher:
             self._seen += 1
             self._run.log_metrics(epoch, self._seen)
             if self._is_new:
-                log.info("train %s: %s", task.name, self._describe(epoch))
+                log.info("train %s: %s", task.title, self._describe(epoch))
             if self._on_epoch:
                 self._on_epoch(task, epoch)
 

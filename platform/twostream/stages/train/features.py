@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from twostream.datasets.sample import Sample
-from twostream.inference.scoring import input_chunks
+from twostream.inference.scoring import embed_views
 from twostream.job.job import Job
 from twostream.models.card import Precision
 from twostream.models.features import Features
@@ -18,9 +18,10 @@ from twostream.models.stream_config import StreamConfig
 from twostream.models.tensor_files import merge_weights, read_weights, under, write_weights
 from twostream.sampling.clip import Clip
 from twostream.sampling.config import AugmentConfig, ViewsConfig
+from twostream.sampling.dense import Dense, padded
 from twostream.sampling.views import fixed_views, random_views
 from twostream.stages.train.plan import feature_views
-from twostream.stages.train.tasks import Trained, pixels_identity
+from twostream.stages.train.tasks import Trained, dense_sampling, features_identity
 from twostream.stages.video_pass import Outputs, pass_over_videos
 from twostream.training import hardware
 from twostream.training.cached import CachedFeatures
@@ -38,6 +39,7 @@ class _Encode:
     with_tokens: bool
     augment: AugmentConfig | None  # If set, the views are random ones, as in training.
     seed: int
+    dense: Dense | None  # If set, a sample is a chunk of a recording, with a view at each step.
 
     def load(self, device: torch.device) -> Callable[[Sample, Clip], Outputs]:
         encoder = Encoder(self.name, self.config, initialise=False)
@@ -47,13 +49,16 @@ class _Encode:
         encoder.infer_in(hardware.compute_dtype(self.precision, device))
 
         def encode(sample: Sample, clip: Clip) -> Outputs:
+            if self.dense:
+                steps = self.dense.steps_of(sample)
+                timing, views = self.dense.views(clip.timing, steps, [self.config.input])
+                pooled, _ = embed_views(encoder, clip.with_timing(timing), views)
+                return {"pooled": padded(pooled.numpy())}
             views = fixed_views(self.views)
             if self.augment:
                 rng = np.random.default_rng([self.seed, zlib.crc32(sample.key.encode())])
                 views = [random_views(rng, self.augment, segments=1)[0] for _ in views]
-            chunks = input_chunks({self.name: self.config.input}, clip, views, device)
-            embedded = [encoder.embed(inputs, self.with_tokens) for inputs in chunks]
-            pooled, tokens = (torch.cat(each, 1)[0].cpu() for each in zip(*embedded, strict=True))
+            pooled, tokens = embed_views(encoder, clip, views, self.with_tokens)
             outputs = {"pooled": pooled.numpy()}  # [K,width]
             if self.with_tokens:
                 outputs["tokens"] = tokens.clamp(-6e4, 6e4).half().numpy()  # [K,P,token_width]
@@ -87,22 +92,15 @@ def stream_features(
     config, views = recipe.model.streams[name], feature_views(recipe)
     with_tokens = config.head == "attentive" or bool(plan.token_fusions)
     augment = recipe.train.augment if augmented and not task.is_frozen else None
-    network: object = task.folder.name
-    if task.is_frozen:  # Neither the head nor the seed changes what the backbone gives.
-        of_head = ("head", "dropout", "tokens", "weights")
-        settings = {key: value for key, value in plan.networks[name].items() if key not in of_head}
-        network = name, settings, plan.backbones[name].name
-    depends_on = {
-        "network": network,
-        "pixels": pixels_identity(job, trained.data, name),
-        "precision": recipe.train.precision,
-        "views": views.changed(),
+    depends_on = features_identity(job, trained, task) | {
         "tokens": config.tokens if with_tokens else None,
         "augment": augment and (augment.changed(), recipe.seed),
     }
     weights = task.initial_weights if task.is_frozen else task.finished_weights
+    dense = dense_sampling(job, trained.data) if recipe.data.events else None
+    precision = recipe.train.precision
     work = _Encode(
-        name, config, weights, recipe.train.precision, views, with_tokens, augment, recipe.seed
+        name, config, weights, precision, views, with_tokens, augment, recipe.seed, dense
     )
     outputs = pass_over_videos(
         job, f"{name} features", work, depends_on, trained.data.clips, samples

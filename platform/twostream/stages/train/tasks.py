@@ -9,7 +9,9 @@ from twostream.job.dataset import in_content_order, training_identity
 from twostream.job.job import Job, Step, StepKind
 from twostream.objectives import objective_for
 from twostream.sampling.config import Example, FlowInput, sources
+from twostream.sampling.dense import Dense
 from twostream.stages.extract import Extracted
+from twostream.stages.recordings import Fold
 from twostream.stages.train.plan import ModelPlan, feature_views
 from twostream.storage import Location
 from twostream.training.task import WEIGHTS_FILE, Task, TaskDataset, WeightFiles
@@ -22,10 +24,12 @@ class Trained:
     plan: ModelPlan
     data: Extracted
     tasks: dict[str, Task]  # the streams', then any joint network's under "fused"
+    temporal: Sequence[Task] = ()  # of a model of events: a network of each name for each fold
+    folds: Sequence[Fold] = ()
 
     @property
     def identity(self) -> list[str]:
-        return [task.folder.name for task in self.tasks.values()]
+        return [task.folder.name for task in (*self.tasks.values(), *self.temporal)]
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,28 @@ def pixels_identity(job: Job, data: Extracted, stream: str) -> dict:
         ],
         "fps": data.fps if is_timed else None,
     }
+
+
+def features_identity(job: Job, trained: Trained, task: Task) -> dict:
+    """All but the videos that decides a stream's pooled features."""
+    recipe, plan, name = job.recipe, trained.plan, task.name
+    network: object = task.folder.name
+    if task.is_frozen:  # Neither the head nor the seed changes what the backbone gives.
+        of_head = ("head", "dropout", "tokens", "weights")
+        settings = {key: value for key, value in plan.networks[name].items() if key not in of_head}
+        network = name, settings, plan.backbones[name].name
+    return {
+        "network": network,
+        "pixels": pixels_identity(job, trained.data, name),
+        "precision": recipe.train.precision,
+        "views": feature_views(recipe).changed(),
+        "dense": dense_sampling(job, trained.data) if recipe.data.events else None,
+    }
+
+
+def dense_sampling(job: Job, data: Extracted) -> Dense:
+    assert data.fps is not None  # Only imported frames have none, and those have no events.
+    return Dense(job.recipe.events.step, data.fps, job.recipe.evaluate.scale)
 
 
 def _task(
