@@ -108,3 +108,11 @@ def project(_finished_project, tmp_path, monkeypatch):
     unwanted = shutil.ignore_patterns("videos", "stores", "output")
     monkeypatch.chdir(shutil.copytree(original, tmp_path / "project", ignore=unwanted))
     return Path.cwd()
+
+
+@pytest.fixture(scope="package")
+def found(tmp_path_factory):
+    """The result of `run events-quickstart`, and the folder that it ran in. Only read them."""
+    folder = tmp_path_factory.mktemp("found")
+    with chdir(folder):
+        return package.run("events-quickstart", {"train.cpus_per_worker": 1}) | {"folder": folder}

@@ -86,3 +86,22 @@ def choose(candidates: Sequence[Outcome], groups: Sequence[str]) -> Outcome:
     rival = min(simple, key=lambda each: each.cost)
     gains = np.subtract(rival.sample_losses, best.sample_losses)
     return best if gains.mean() > standard_error(gains, groups) else rival
+
+
+def why_chosen(winner: Outcome, outcomes: Sequence[Outcome], is_pinned: bool) -> str:
+    """A sentence for people. Where the recipe pins the fusion, the baselines were no candidates."""
+    finished = [each for each in outcomes if not each.stopped_early] or outcomes
+    best = min(finished, key=lambda each: each.cost)
+    measure = "the highest mean F1" if winner.event_scores else "the least log loss"
+    if winner.cost <= best.cost:
+        return f"{winner.name} has {measure} on the held-out samples."
+    if best.is_baseline and is_pinned:
+        return (
+            f"{best.name} has {measure}, but it is only a baseline: the recipe asks for "
+            f"{winner.fusion}, and {winner.name} is the best of those."
+        )
+    return (
+        f"{best.name} ({best.fusion}) has the least log loss, {best.log_loss:.3f} against "
+        f"{winner.log_loss:.3f}, but its lead is within the noise of the held-out samples (one "
+        f"standard error), so the simpler {winner.fusion} fusion of {winner.name} was kept."
+    )

@@ -94,3 +94,8 @@ class Task:
             return self.history_file.read_json()
         except FileNotFoundError:
             return []
+
+
+def kept_epoch(history: Sequence[Epoch]) -> int:
+    """The index of the epoch whose weights are saved: the last with the least validation loss."""
+    return min(reversed(range(len(history))), key=lambda at: history[at].get("val/log_loss", 0))
