@@ -44,7 +44,7 @@ def fuse(sources: Sequence[Scores], weights: Sequence[float], combine: str) -> S
     logits = torch.from_numpy(np.stack([scores.values for scores in sources], axis=1))
     objective = sources[0].objective
     fused = combine_scores(logits, logits.new_tensor(weights), combine, objective)
-    return replace(sources[0], values=objective.normalise(fused).numpy())
+    return replace(sources[0], values=objective.normalise(fused).numpy(), novelty=None)
 
 
 def fit_weights(held_out: Sequence[Scores], tested: Scores, combine: str) -> list[float]:

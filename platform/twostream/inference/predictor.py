@@ -27,6 +27,7 @@ class ClassProbability(TypedDict):
 class Classification(TypedDict):
     top: list[ClassProbability]  # the whole model's, likeliest first
     streams: dict[str, list[ClassProbability]]
+    unknown: bool  # whether the video is unlike all that the model was trained on
     labels: NotRequired[list[ClassProbability]]  # of a multi-label model: all that are present
 
 
@@ -98,7 +99,7 @@ class Predictor(LoadedModel):
             ]
         *_, whole = ranked
         streams = {name: ranked[name][:top] for name in self.card.model.streams}
-        result = Classification(top=ranked[whole][:top], streams=streams)
+        result = Classification(top=ranked[whole][:top], streams=streams, unknown=False)
         if self.objective.has_thresholds:
             thresholds = dict(zip(self.classes, self.card.thresholds.get(whole, ()), strict=False))
             result["labels"] = [

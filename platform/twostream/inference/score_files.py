@@ -22,6 +22,7 @@ from twostream.storage import Location
 STREAMS = ("rgb", "flow", "fused")  # what a model gives scores for
 SCORE_PREFIX = "score:"  # so that a class may be called "label"
 _ABOUT = ("video", "label", "group")
+_NOVELTY = "novelty"
 _MOST_CHARACTERS_A_ROW = 130_000
 
 
@@ -33,6 +34,7 @@ class Scores:
     targets: np.ndarray | None = None  # bool [N,classes]
     groups: Sequence[str] | None = None
     objective: Objective = SINGLE_LABEL
+    novelty: np.ndarray | None = None  # [N], of the whole model's scores; above 1 is unknown
 
     @classmethod
     def of(cls, samples: Sequence[Sample], catalog: Catalog, values: np.ndarray) -> Self:
@@ -71,6 +73,7 @@ class Scores:
             values=values,
             targets=targets,
             groups=groups,
+            novelty=None if self.novelty is None else self.novelty[rows],
         )
 
 
@@ -80,6 +83,8 @@ def write_scores(file: Location, scores: Scores) -> None:
         columns["label"] = scores.label_names()
     if scores.groups:
         columns["group"] = scores.groups
+    if scores.novelty is not None:
+        columns[_NOVELTY] = scores.novelty
     columns |= {SCORE_PREFIX + name: scores.values[:, at] for at, name in enumerate(scores.classes)}
     with file.writing() as path:
         pq.write_table(pa.table(columns, metadata={"objective": scores.objective.name}), path)
@@ -92,6 +97,10 @@ def read_scores(file: Location) -> Scores:
     table = _read_parquet(file) if file.name.lower().endswith(".parquet") else _read_csv(file)
     if table.num_rows == 0 or table.num_columns < 3:
         raise InputError(f"{file} needs a row for each video, and a column for each class.")
+    novelty = None
+    # In another program's file, whose classes have no prefix, a class may have this name.
+    if table.column_names.count(_NOVELTY) == 1 and table.column_names[-1].startswith(SCORE_PREFIX):
+        novelty, table = _numbers(table[_NOVELTY], _NOVELTY, file), table.drop_columns(_NOVELTY)
     titles = [title.casefold() for title in table.column_names]
     about = {"video": 0} | {name: titles.index(name) for name in _ABOUT if name in titles}
     texts = {name: table.column(at).cast(pa.string()).to_pylist() for name, at in about.items()}
@@ -104,10 +113,7 @@ def read_scores(file: Location) -> Scores:
 
     values = np.empty((len(videos), len(classes)))
     for place, at in enumerate(scored):
-        try:
-            values[:, place] = table.column(at).cast(pa.float64()).to_numpy()
-        except pa.ArrowException as error:
-            raise InputError(f"{file}, column {classes[place]!r}: {error}.") from None
+        values[:, place] = _numbers(table.column(at), classes[place], file)
     if (unusable := ~np.isfinite(values).all(1)).any():
         raise InputError(f"{file} lacks a finite score for {videos[unusable.argmax()]!r}.")
     targets = _targets(texts["label"], classes, file) if "label" in texts else None
@@ -115,7 +121,14 @@ def read_scores(file: Location) -> Scores:
         b"objective"
     ) == MULTI_LABEL.name.encode() or (targets is not None and targets.sum(1).max() > 1)
     objective = objective_for(is_multi_label)
-    return Scores(videos, classes, values, targets, texts.get("group"), objective)
+    return Scores(videos, classes, values, targets, texts.get("group"), objective, novelty)
+
+
+def _numbers(column: pa.ChunkedArray, name: str, file: Location) -> np.ndarray:
+    try:
+        return column.cast(pa.float64()).to_numpy()
+    except pa.ArrowException as error:
+        raise InputError(f"{file}, column {name!r}: {error}.") from None
 
 
 def _targets(cells: Sequence[str], classes: Sequence[str], file: Location) -> np.ndarray:
