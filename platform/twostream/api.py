@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from twostream.cluster import session
+from twostream.cluster.devices import describe_gpus
 from twostream.errors import JobError
 from twostream.job.job import Job, StepKind
 from twostream.recipes.loading import load_recipe
@@ -92,7 +93,7 @@ def doctor(recipe: RecipeName, overrides: Overrides = None) -> Result:
             "mlflow": tracker.server,
             "nodes": f"{len(session.node_resources())}, with {session.total('CPU'):g} cores "
             f"and {session.total('GPU'):g} GPUs",
-        }
+        } | describe_gpus(job.recipe.flow if job.dataset.flow_layers else None)
 
 
 @contextmanager

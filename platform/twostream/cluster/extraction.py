@@ -17,6 +17,7 @@ import cv2
 import ray
 
 from twostream.cluster import session
+from twostream.cluster.devices import Gpus, gpus_to_use
 from twostream.cluster.placement import extraction_demand
 from twostream.cluster.ray_data import MAX_RETRIES, one_task_each, while_executing
 from twostream.extraction.plan import Piece
@@ -51,7 +52,7 @@ class Extractor:
 
     def _round(self, status: Status) -> None:
         """CPU tasks follow the cluster by themselves. A change in its GPUs ends the round."""
-        gpus = self._gpus()
+        gpus = self._gpu_count()
         cpus = max(session.total("CPU"), 1)
         shard_weight = min(
             status.weight_waiting / (_SHARDS_A_WORKER * cpus),
@@ -64,8 +65,8 @@ class Extractor:
         )
         last_ticket = tickets - 1 if gpus else None
         round_number = ray.get(self._queue.begin_round.remote(shard_weight, last_ticket))
-        work = self._dataset(round_number, tickets, gpus)
-        demand = extraction_demand(self._flow.device if self._flow else None)
+        work = self._dataset(round_number, tickets)
+        demand = extraction_demand(self._flow.device if self._flow else None, self._gpus())
         reported_at, is_ending = time.monotonic(), False
         with closing(while_executing(work, demand)) as waits:
             for _ in waits:
@@ -73,10 +74,10 @@ class Extractor:
                 if time.monotonic() - reported_at > _REPORT_SECONDS:
                     reported_at = time.monotonic()
                     self._report(status)
-                if not is_ending and self._gpus() != gpus:
+                if not is_ending and self._gpu_count() != gpus:
                     is_ending = True
                     ray.get(self._queue.end_round.remote())
-                    log.info("extract: going on with %d GPUs", self._gpus())
+                    log.info("extract: going on with %d GPUs", self._gpu_count())
                 # Tickets for a GPU that is gone, or that another job holds, would wait for ever.
                 if (is_ending or gpus) and self._is_over():
                     return
@@ -84,30 +85,32 @@ class Extractor:
     def _is_over(self) -> bool:
         return ray.get(self._queue.is_round_over.remote(list(session.node_resources())))
 
-    def _gpus(self) -> int:
-        return int(session.total("GPU")) if self._flow and self._flow.uses_gpu else 0
+    def _gpus(self) -> Gpus | None:
+        flow = self._flow
+        return gpus_to_use(flow.device, "flow.device", flow) if flow and flow.uses_gpu else None
 
-    def _dataset(self, round_number: int, tickets: int, gpus: int) -> ray.data.Dataset:
+    def _gpu_count(self) -> int:
+        return gpus.count() if (gpus := self._gpus()) else 0
+
+    def _dataset(self, round_number: int, tickets: int) -> ray.data.Dataset:
         arguments = (self._extraction, self._queue, round_number)
         flow = self._flow
         rows = [{"id": number} for number in range(tickets)]
         branches = []
-        if flow and (gpus or flow.device == "cuda"):
-            shares = [
-                n.get("CPU", 0) // n["GPU"]
-                for n in session.node_resources().values()
-                if n.get("GPU")
-            ]
+        if flow and (gpus := self._gpus()):
+            on_gpu = flow.model_copy(update={"device": "cuda"})
+            shares = [node.get("CPU", 0) // node["GPU"] for node in gpus.nodes()]
             cpus = min([self._cpus_per_gpu, *shares])
             branches.append(
                 one_task_each(rows).map(
                     _GpuWorker,
-                    fn_constructor_args=(*arguments, flow, max(int(cpus), 1)),
+                    fn_constructor_args=(*arguments, on_gpu, max(int(cpus), 1)),
                     compute=ray.data.ActorPoolStrategy(
-                        size=max(gpus, 1), max_tasks_in_flight_per_actor=1
+                        size=max(gpus.count(), 1), max_tasks_in_flight_per_actor=1
                     ),
                     num_cpus=cpus,
                     num_gpus=1,
+                    label_selector=gpus.label_selector(),
                 )
             )
         if not (flow and flow.device == "cuda"):

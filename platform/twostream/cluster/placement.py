@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from twostream.cluster import session
+from twostream.cluster.devices import Gpus, gpus_to_use
 from twostream.errors import InputError
 from twostream.training.config import TrainConfig
 
@@ -18,6 +19,7 @@ class Demand(NamedTuple):
     workers: int = 1
     cpus: float = 1
     gpus: float = 0
+    among: Gpus | None = None  # unset, any GPU that Ray counts will do
 
     def room(self) -> int:
         """How many such workers the nodes could hold."""
@@ -26,16 +28,17 @@ class Demand(NamedTuple):
             by_gpu = node.get("GPU", 0) / self.gpus if self.gpus else math.inf
             return math.floor(min(node.get("CPU", 0) / self.cpus, by_gpu))
 
-        return sum(map(room_on, session.node_resources().values()))
+        nodes = self.among.nodes() if self.among else session.node_resources().values()
+        return sum(map(room_on, nodes))
 
     def is_met(self) -> bool:
         return self.room() >= self.workers
 
     def shortfall(self) -> str:
+        gpus = self.among.count() if self.among else session.total("GPU")
         return (
             f"{'This machine' if session.is_embedded() else 'The cluster'} has "
-            f"{session.total('CPU'):g} cores and {session.total('GPU'):g} GPUs, "
-            f"too few for {self.asked_by}"
+            f"{session.total('CPU'):g} cores and {gpus:g} GPUs, too few for {self.asked_by}"
         )
 
     def refuse_if_hopeless(self) -> None:
@@ -47,6 +50,7 @@ class Demand(NamedTuple):
 class Placement(NamedTuple):
     workers: int | tuple[int, int]
     demand: Demand
+    label_selector: dict[str, str] | None = None
 
     @property
     def cpus(self) -> float:
@@ -63,23 +67,28 @@ class Placement(NamedTuple):
 
 def place_workers(config: TrainConfig, runs_at_once: int = 1) -> Placement:
     """By default a worker for each GPU, or else one, and each gets as many cores as will fit."""
-    gpus = int(session.total("GPU"))
-    use_gpu = config.device == "cuda" or (config.device == "auto" and gpus > 0)
-    workers = config.workers or (max(gpus // runs_at_once, 1) if use_gpu else 1)
+    gpus = gpus_to_use(config.device)
+    workers = config.workers or (max(gpus.count() // runs_at_once, 1) if gpus else 1)
     fewest, most = (workers, workers) if isinstance(workers, int) else sorted(workers)
 
-    asked_by = f"train.workers={fewest} on train.device={'cuda' if use_gpu else 'cpu'}"
+    asked_by = f"train.workers={fewest} on train.device={'cuda' if gpus else 'cpu'}"
     if config.cpus_per_worker:
         shares = [config.cpus_per_worker]
         asked_by += f" with train.cpus_per_worker={config.cpus_per_worker:g}"
     else:  # a cluster grows instead of sharing its cores out
         shares = [share for share in _CPU_SHARES if share >= 1 or session.is_embedded()]
-    demands = [Demand(asked_by, most * runs_at_once, cpus, int(use_gpu)) for cpus in shares]
+    demands = [
+        Demand(asked_by, most * runs_at_once, cpus, 1 if gpus else 0, gpus) for cpus in shares
+    ]
     largest = next((demand for demand in demands if demand.is_met()), demands[-1])
-    return Placement(most if fewest == most else (fewest, most), largest._replace(workers=fewest))
+    return Placement(
+        most if fewest == most else (fewest, most),
+        largest._replace(workers=fewest),
+        gpus.label_selector() if gpus else None,
+    )
 
 
-def extraction_demand(flow_device: str | None) -> Demand:
+def extraction_demand(flow_device: str | None, gpus: Gpus | None = None) -> Demand:
     if flow_device == "cuda":
-        return Demand("flow.device=cuda", gpus=1)
+        return Demand("flow.device=cuda", gpus=1, among=gpus)
     return Demand("an extraction worker")

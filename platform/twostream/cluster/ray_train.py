@@ -43,6 +43,7 @@ def fit(work: Callable[[], None], placement: Placement, max_restarts: int, scrat
                 use_gpu=placement.use_gpu,
                 resources_per_worker={"CPU": placement.cpus}
                 | ({"GPU": 1} if placement.use_gpu else {}),
+                label_selector=placement.label_selector,
                 elastic_resize_monitor_interval_s=30,
             ),
             run_config=RunConfig(  # type: ignore[arg-type]

@@ -11,6 +11,7 @@ from torchvision.models.optical_flow import Raft_Large_Weights, raft_large, raft
 from twostream.errors import InputError
 from twostream.flow.classical import pad_to
 from twostream.flow.config import FlowConfig
+from twostream.torch_device import choose_device
 
 _STRIDE, _MIN_SIDE = 8, 128  # what the network's four-level correlation pyramid needs
 # It compares every eighth pixel with every other: 1080p takes 5.6 GB, and 4K would take 90.
@@ -23,10 +24,7 @@ class Raft:
     """Maps two uint8 frames, grey or RGB, to a field [H,W,2]."""
 
     def __init__(self, config: FlowConfig) -> None:
-        on_gpu = config.uses_gpu and torch.cuda.is_available()
-        if config.device == "cuda" and not on_gpu:
-            raise InputError("flow.device is cuda, but no CUDA device is visible.")
-        self._device = torch.device("cuda" if on_gpu else "cpu")
+        self._device = choose_device(config.device, "flow.device")
         content = config.read_weights()
         network = _download() if content is None else _load(content, config)
         self._network = network.eval().to(self._device)

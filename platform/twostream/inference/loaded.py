@@ -3,14 +3,13 @@
 import logging
 from functools import cached_property
 
-import torch
 from torch import nn
 
-from twostream.errors import InputError
 from twostream.flow.estimator import Estimator, open_estimator
 from twostream.models.card import ModelCard
 from twostream.models.stream import Encoder
 from twostream.storage import Location
+from twostream.torch_device import choose_device
 from twostream.training.hardware import compute_dtype, to_device
 
 log = logging.getLogger(__name__)
@@ -21,9 +20,7 @@ class LoadedModel:
         self, folder: Location, model: nn.Module, card: ModelCard, device: str | None
     ) -> None:
         self.folder, self.card = folder, card
-        self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        if self.device.type == "cuda" and not torch.cuda.is_available():
-            raise InputError("The device is cuda, but torch finds no GPU here.")
+        self.device = choose_device(device)
         to_device(model, self.device)
         self.encoders: dict[str, Encoder] = dict(model.streams.items())  # type: ignore[operator,union-attr]
         for encoder in self.encoders.values():
@@ -43,4 +40,7 @@ class LoadedModel:
                 "predictions may shift a little.",
                 *(trained_on, config.method, current),
             )
+        if config:  # Flow follows the networks, wherever it was computed for training.
+            device = "auto" if self.device.type == "cuda" else "cpu"
+            config = config.model_copy(update={"device": device})
         return open_estimator(config) if config else None

@@ -28,18 +28,24 @@ def choose_gpu(device: Device, schedule: Schedule) -> "Gpu | None":
     """The GPU to solve on, or None for the CPU. `auto` takes one only if it passes a trial."""
     if device == "cpu":
         return None
-    if obstacle := obstacle_to_cuda():
-        if device == "cuda":
-            raise InputError(f"flow.device is cuda, but {obstacle}.")
+    if device == "cuda" and (obstacle := obstacle_to_cuda()):
+        raise InputError(f"flow.device is cuda, but {obstacle}.")
+    if device == "auto" and (obstacle := obstacle_to_solving(schedule)):
+        if not obstacle_to_cuda():  # Having no GPU is no news.
+            logger.warning("Flow runs on the CPU, because %s.", obstacle)
         return None
-    if device == "cuda":
-        return _open_gpu()
+    return _open_gpu()
+
+
+def obstacle_to_solving(schedule: Schedule) -> str | None:
+    """Why no GPU here gives the CPU's fields, or None if one does."""
+    if obstacle := obstacle_to_cuda():
+        return obstacle
     try:
         _compare_with_cpu(_open_gpu(), schedule)
     except Exception as error:  # a driver or compiler can fail in any way; the CPU still works
-        logger.warning("Flow runs on the CPU, because the GPU failed its trial: %s", error)
-        return None
-    return _open_gpu()
+        return f"the GPU failed its trial ({str(error).strip()})"
+    return None
 
 
 def obstacle_to_cuda() -> str | None:
@@ -70,4 +76,4 @@ def _compare_with_cpu(gpu: "Gpu", schedule: Schedule) -> None:
     difference = gpu.solve(frames, schedule) - cpu.solve(frames, schedule)
     distance = np.linalg.norm(difference, axis=-1).mean()
     if not distance <= AGREEMENT_PIXELS:
-        raise JobError(f"its fields are {distance:.3g} pixels from the CPU's.")
+        raise JobError(f"its fields are {distance:.3g} pixels from the CPU's")
