@@ -25,6 +25,13 @@ def register(commands: Commands) -> None:
     parser.add_argument("--device", choices=("cpu", "cuda"))
     add_model_options(parser)
 
+    parser = add_command(commands, "detect", "find timed events in recordings", detect)
+    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    parser.add_argument("inputs", metavar="VIDEO", nargs="+", help="files, or folders of them")
+    parser.add_argument("--out", help="a .csv or .parquet file")
+    parser.add_argument("--device", choices=("cpu", "cuda"))
+    add_model_options(parser)
+
     parser = add_command(commands, "fuse", "fuse saved score files", fuse)
     parser.add_argument("inputs", metavar="SCORES", nargs="+", help="Parquet or CSV files")
     weights = parser.add_mutually_exclusive_group()
@@ -72,18 +79,35 @@ def predict(arguments: Namespace) -> Reply:
 
 def _write_predictions(file: str, results: Sequence[dict[str, Any]]) -> None:
     """A row for each video's likeliest class or, with several labels, for each that is present."""
-    import pyarrow as pa
-
-    from twostream.inference.tables import write_table
+    from twostream.inference.tables import PREDICTION_COLUMNS, write_table
     from twostream.storage import locate
 
-    schema = pa.schema({"video": pa.string(), "label": pa.string(), "probability": pa.float64()})
     rows = [
-        (result["video"], each.get("label"), each.get("probability"))
+        (result["video"], each.get("label"), each.get("probability"), result.get("unknown"))
         for result in results
         for each in result.get("labels", result["top"][:1]) or [{}]
     ]
-    write_table(locate(file), schema, rows)
+    write_table(locate(file), PREDICTION_COLUMNS, rows)
+
+
+def detect(arguments: Namespace) -> Reply:
+    from twostream.inference.detector import Detector
+    from twostream.inference.tables import EVENT_COLUMNS, require_table_name, write_table
+    from twostream.storage import locate
+    from twostream.tracking.config import TrackingConfig
+    from twostream.tracking.registry import locate_model
+
+    if arguments.out:
+        require_table_name(arguments.out)
+    videos = _video_files(arguments.inputs)
+    folder = locate_model(arguments.model, TrackingConfig(uri=arguments.tracking_uri))
+    detector = Detector(folder, arguments.device, arguments.trust_code)
+    results: list[Any] = [{"video": video, "events": detector.detect(video)} for video in videos]
+    rows = [(each["video"], *event.values()) for each in results for event in each["events"]]
+    if arguments.out:
+        write_table(locate(arguments.out), EVENT_COLUMNS, rows)
+        return Reply(results, f"Wrote {arguments.out}")
+    return Reply(results, table([EVENT_COLUMNS.names, *rows]))
 
 
 def _video_files(inputs: Sequence[str]) -> list[str]:
@@ -129,6 +153,8 @@ def _describe(result: dict[str, Any]) -> str:
     if "error" in result:
         return result["error"]
     lines = [f"{result['video']}: {listed(result['top'])}"]
+    if result["unknown"]:
+        lines.append("  unknown: it is unlike the videos that the model was trained on")
     if "labels" in result:
         lines.append(f"  present: {listed(result['labels']) or 'none'}")
     lines += [f"  {name + ':':5} {listed(top[:1])}" for name, top in result["streams"].items()]

@@ -3,6 +3,8 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from itertools import chain, islice
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,6 +13,15 @@ from twostream.errors import InputError
 from twostream.storage import Location
 
 Cell = str | int | float | bool | None
+
+PREDICTION_COLUMNS = pa.schema(
+    {"video": pa.string(), "label": pa.string(), "probability": pa.float64(), "unknown": pa.bool_()}
+)
+EVENT_COLUMNS = pa.schema(
+    {"video": pa.string(), "start": pa.float64(), "end": pa.float64()}
+    | {"label": pa.string(), "score": pa.float64()}
+)
+_ROWS_AT_ONCE = 8192
 
 
 def is_table_name(name: str) -> bool:
@@ -22,19 +33,29 @@ def require_table_name(name: str) -> None:
         raise InputError(f"--out must name a .csv or a .parquet file, not {name!r}.")
 
 
-def write_table(file: Location, schema: pa.Schema, rows: Sequence[Sequence[Cell]]) -> None:
-    if file.name.lower().endswith(".csv"):
-        file.write_bytes(as_csv([schema.names, *rows]).encode())
-        return
-    records = [dict(zip(schema.names, row, strict=True)) for row in rows]
+def write_table(file: Location, schema: pa.Schema, rows: Iterable[Sequence[Any]]) -> None:
+    """Only a few of the rows are in memory at a time."""
+    remaining = (list(map(_encodable, row)) for row in rows)
+    groups = iter(lambda: list(islice(remaining, _ROWS_AT_ONCE)), [])
     with file.writing() as path:
-        pq.write_table(pa.Table.from_pylist(records, schema), path)
+        if file.name.lower().endswith(".csv"):
+            with path.open("w", encoding="utf-8", newline="") as text:
+                text.writelines(map(as_csv, chain([[schema.names]], groups)))
+            return
+        with pq.ParquetWriter(path, schema) as writer:
+            for group in groups:
+                writer.write_table(pa.table(list(zip(*group, strict=True)), schema=schema))
 
 
 def as_csv(rows: Iterable[Sequence[Cell]]) -> str:
     text = io.StringIO()
     csv.writer(text).writerows(map(_as_text, row) for row in rows)
     return text.getvalue()
+
+
+def _encodable(cell: Any) -> Any:
+    """A file's name need not be valid UTF-8, but a table's text must."""
+    return cell.encode(errors="backslashreplace").decode() if isinstance(cell, str) else cell
 
 
 def _as_text(cell: Cell) -> Cell:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-import pyarrow as pa
 import torch
 
 from twostream.datasets.sample import Sample
@@ -11,7 +10,7 @@ from twostream.events.decoding import find_events
 from twostream.events.metrics import Comparison, compare
 from twostream.inference.dense import encode_steps
 from twostream.inference.detector import Detector
-from twostream.inference.tables import write_table
+from twostream.inference.tables import EVENT_COLUMNS, write_table
 from twostream.job.job import Job
 from twostream.models.card import WEIGHTS_FILE, read_card
 from twostream.models.temporal import TemporalNetworks, with_fusion
@@ -24,11 +23,6 @@ from twostream.stages.train.timelines import ByVideo, by_chunks, recording_featu
 from twostream.stages.video_pass import Outputs, pass_over_videos
 from twostream.storage import Location
 from twostream.training.hardware import seeded
-
-EVENT_COLUMNS = pa.schema(
-    {"video": pa.string(), "start": pa.float64(), "end": pa.float64()}
-    | {"label": pa.string(), "score": pa.float64()}
-)
 
 
 def compare_events(
