@@ -93,3 +93,16 @@ def test_a_third_folder_beside_train_and_val_is_not_taken_for_a_class(twostream,
     ended = twostream("check", "hybrid", f"data.videos={tmp_path}")
     assert ended.status == 2
     assert "also 'unlabelled', which names no subset" in ended.stderr
+
+
+def test_check_describes_timed_events(twostream, tmp_path):
+    for name in ("a", "b"):
+        write_video(tmp_path / f"{name}.mp4", panning(30 if name == "a" else 20), 1)
+    (tmp_path / "times.csv").write_text("video,start,end,label\na,3,9,run\na,26,29,run\n")
+    data = (f"data.videos={tmp_path}", f"data.splits={tmp_path}/times.csv", "data.events=true")
+    shown = twostream("check", "events", *data).stdout
+    assert ["run", "2", "0.15", "3.00", "4.50", "6.00"] in map(str.split, shown.splitlines())
+    assert "18.0% is in events, 42.0% is background and 40.0% is unlabelled" in shown
+    found = twostream("check", "events", *data, "--json").json
+    assert (found["classes"], found["missing"]) == (["run"], [])
+    assert found["totals"] == {"train": 1, "validation": 0, "test": 1}

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from twostream.datasets.catalog import open_catalog
+from twostream.datasets.catalog import open_catalog, read_annotations
 from twostream.datasets.check import check_dataset
 from twostream.datasets.config import DataConfig
 from twostream.storage import locate
@@ -27,14 +27,14 @@ class Dataset:
             (self.videos / video).parent.mkdir(parents=True, exist_ok=True)
             (self.videos / video).write_bytes(os.fsencode(video) if content is None else content)
 
-    def add_real(self, video, seconds):
+    def add_real(self, video, seconds, fps=2):
         from twostream.video.encode import write_video
 
         frames = np.random.default_rng(list(video.encode())).integers(
             256, size=(seconds, 16, 16, 3)
         )
         with locate(self.videos / video).writing() as path:
-            write_video(path, frames.astype(np.uint8).repeat(2, axis=0), 2)
+            write_video(path, frames.astype(np.uint8).repeat(fps, axis=0), fps)
 
     def write(self, name, text):
         (self.lists / name).parent.mkdir(exist_ok=True)
@@ -60,6 +60,15 @@ class Dataset:
             sample.id: ("+".join(catalog.classes[label] for label in sample.labels), subset)
             for subset, samples in catalog.subsets.items()
             for sample in samples
+        }
+
+    def events(self, splits, **settings):
+        """Each video's events as (start, end, class), whatever its subset."""
+        config = self.config(splits, events=True, **settings)
+        classes, annotations = read_annotations(config, self.output)
+        return {
+            video: [(round(start, 6), round(end, 6), classes[n]) for start, end, n in each.events]
+            for video, each in annotations.items()
         }
 
 

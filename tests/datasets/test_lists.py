@@ -162,7 +162,7 @@ def test_an_entry_outside_the_root_is_refused(clips, entry):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (b"PK\x03\x04\x14\0\0\0\x08\0\x81\x8d\x90", "not text in a known encoding"),
+        (b"PK\x03\x04\x14\0\0\0\x08\0\x81\x8d\x90", "is damaged, or is no .xlsx workbook"),
         ("x/1.avi,1,2,run\ny/3.avi,1,2,sit", "4 columns and no known header"),
         (CLEAN.replace("label,split", "action,category"), "two 'label' columns"),
         ("path,label\n", "lists no videos"),

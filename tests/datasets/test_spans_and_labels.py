@@ -32,17 +32,17 @@ def test_spans_under_their_usual_names_and_forms(dataset, text):
 @pytest.mark.parametrize(
     ("columns", "cells", "message"),
     [
-        ("start_frame,end_frame", "1,9", "'start_frame' counts frames"),
-        ("firstFrame,lastFrame", "1,9", "'firstFrame' counts frames"),
+        ("start_frame,end_frame", "1.5,9", "line 2: start_frame is '1.5', not a frame's number"),
+        ("start,lastFrame", "1,9", "'lastFrame' has no partner in frames"),
         ("start_min,end_min", "1,9", "'start_min' is in no known unit"),
         ("start,note", "1,9", "'start' but no 'end' column"),
         ("segment,note", "1.5-9,x", "'segment' holds two times"),
-        ("start,end", "5,2", "line 2: the end, 2 s, is not after the start, 5 s"),
+        ("start,end", "5,2", "line 2: the end, 2 s, is before the start, 5 s"),
         ("start,end", ",2", "line 2: the start is empty"),
         ("start,end", "-1,2", "line 2: start is '-1', not seconds"),
         ("start,end", "0,00:00:01:12", "line 2: end is '00:00:01:12', not seconds"),
         ("start,end", '0,"1,250"', "line 2: end is '1,250', where ',' may mark thousands"),
-        ("start,end", "30,90", "ends at 90, but the video lasts 3 seconds"),
+        ("start,end", "30,90", "ends at 90, but the video lasts 3 seconds.*data.time_unit"),
     ],
 )
 def test_spans_that_are_not_plainly_seconds_are_refused(dataset, columns, cells, message):

@@ -20,6 +20,7 @@ from twostream.errors import InputError
 from twostream.plugins import load_plugin
 
 if TYPE_CHECKING:
+    from twostream.datasets.event_summary import EventSummary
     from twostream.recipes.recipe import Recipe
 
 _SHEET_VIDEOS = 24
@@ -64,7 +65,9 @@ def check(arguments: Namespace) -> Reply:
         f"{found.layout}, {len(found.classes)} classes"
         + ", several labels a sample" * found.multi_label
     )
-    lines = [kind, table([["", *found.totals], *counts])]
+    lines = [kind, table([["events" if found.events else "", *found.totals], *counts])]
+    if found.events:
+        lines += _event_lines(found.events)
     for title, items in (
         ("Listed but missing", found.missing),
         ("Unreadable", [f"{video}: {why}" for video, why in found.unreadable.items()]),
@@ -79,6 +82,22 @@ def check(arguments: Namespace) -> Reply:
     if found.refusal:
         print(f"twostream: {found.refusal}", file=sys.stderr)
     return Reply(asdict(found), "\n".join([*lines, *found.notes]), 2 if found.refusal else 0)
+
+
+def _event_lines(found: "EventSummary") -> list[str]:
+    rows = []
+    for name, each in found.classes.items():
+        times = each.minutes, each.shortest_seconds, each.median_seconds, each.longest_seconds
+        rows.append([name, each.events, *(f"{time:.2f}" for time in times)])
+    return [
+        "",
+        table([["", "events", "minutes", "shortest (s)", "median (s)", "longest (s)"], *rows]),
+        f"Recordings: {found.recordings:,} labelled and {found.unlabelled_recordings:,} not, "
+        f"{found.minutes:,.1f} minutes in all",
+        f"Of that time, {found.event_share:.1%} is in events, {found.background_share:.1%} is "
+        f"background and {found.unlabelled_share:.1%} is unlabelled.",
+        "",
+    ]
 
 
 def _try_plugins(recipe: "Recipe") -> None:

@@ -21,6 +21,12 @@ class Annotation(NamedTuple):
     events: tuple[Event, ...]  # sorted; they may overlap
     unlabelled: tuple[Event, ...] = ()  # where nobody looked for that class
 
+    @property
+    def last_time(self) -> float:
+        """The latest that it names, which stands for the length of a video that cannot be read."""
+        times = (time for event in self.events + self.unlabelled for time in event[:2])
+        return max(filter(math.isfinite, times), default=0.0)
+
     def labels_in(self, start: float, end: float | None) -> tuple[int, ...]:
         """The classes that occur in a stretch of the recording."""
         return tuple(sorted({event.label for event in self.events if event.meets(start, end)}))

@@ -17,7 +17,7 @@ from twostream.datasets.groups import inferred_group
 from twostream.datasets.labels import ordered_classes, sorted_classes
 from twostream.datasets.layouts import read_layout
 from twostream.datasets.listing import SUBSETS, Row
-from twostream.datasets.recordings import annotations_of, recording_rows
+from twostream.datasets.recordings import annotations_of, recording_lengths, recording_rows
 from twostream.datasets.sample import Sample, Subset, VideoFile
 from twostream.datasets.saved_split import lasting_split
 from twostream.datasets.splitting import Split, Splitter
@@ -169,19 +169,19 @@ def read_annotations(
 ) -> tuple[tuple[str, ...], Mapping[str, Annotation]]:
     """The classes, and the events of each video that is there. Nothing is split or saved."""
     config = with_videos(config.model_copy(update={"events": True}), output)
-    files = _video_files(config, output, None)
+    files = video_files(config, output, None)
     rows = read_layout(config, files).rows
     classes = sorted_classes({name for row in _events(rows) for name in row.labels})
     rows = [row for row in rows if row.path in files]
-    return classes, annotations_of(rows, classes, files.durations({row.path for row in rows}))
+    return classes, annotations_of(rows, classes, recording_lengths(rows, files))
 
 
-def _video_files(
+def video_files(
     config: DataConfig, output: Location, known: Iterable[VideoFile] | None
 ) -> VideoFiles:
     if config.videos is None:
         raise InputError("Set data.videos to the folder that holds the videos.")
-    return VideoFiles(config.videos, output / "cache", known)
+    return VideoFiles(config.videos, output / "cache", known, config.fps)
 
 
 def _events(rows: list[Row]) -> list[Row]:
@@ -211,7 +211,7 @@ def survey(
 ) -> Catalog:
     """`open_catalog`, even if every video of some classes is missing."""
     config = with_videos(config, output)
-    files = _video_files(config, output, known)
+    files = video_files(config, output, known)
     layout, rows, class_order = read_layout(config, files)
     classes = ordered_classes(_events(rows), class_order)
     if len(classes) == 1 and not config.events:
@@ -219,8 +219,9 @@ def survey(
     found, unreadable = files.identify(dict.fromkeys([row.path for row in rows]).keys())
     annotations, seconds = {}, {}
     if config.events:
-        seconds = files.durations(found)
-        annotations = annotations_of((row for row in rows if row.path in found), classes, seconds)
+        there = [row for row in rows if row.path in found]
+        seconds = recording_lengths(there, files)
+        annotations = annotations_of(there, classes, seconds)
         rows = recording_rows(rows)
         cut = {row.path for row in rows if row.end}
         files.note("Recordings that the table splits in time, as it gives them two subsets", cut)
@@ -229,7 +230,7 @@ def survey(
     listed: Split = {subset: [] for subset in SUBSETS}
     absent = []
     for row in rows:
-        path, names, subset, group, start, end, _, _ = row
+        path, names, subset, group, start, end = row[:6]
         if file := found.get(path):
             group = group or inferred_group(path, names[0] if end is None else "")
             labels = annotations[path].labels_in(start, end) if annotations else numbered(names)

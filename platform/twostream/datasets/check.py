@@ -10,9 +10,12 @@ from twostream.datasets.catalog import (
     refuse_untestable,
     refuse_untrainable,
     survey,
+    video_files,
+    with_videos,
 )
 from twostream.datasets.config import DataConfig
 from twostream.datasets.digests import EMPTY
+from twostream.datasets.event_summary import EventSummary, event_counts, summarise_events
 from twostream.datasets.sample import Subset, VideoFile
 from twostream.errors import InputError
 from twostream.storage import Location
@@ -23,7 +26,7 @@ class DatasetCheck:
     layout: str
     classes: tuple[str, ...]
     multi_label: bool
-    totals: dict[Subset, int]  # samples whose videos are there
+    totals: dict[Subset, int]  # samples, or with `data.events` events, whose videos are there
     counts: dict[str, dict[Subset, int]]  # the same, by class
     missing: tuple[str, ...]
     unreadable: dict[str, str]  # with the reason
@@ -32,6 +35,7 @@ class DatasetCheck:
     shared_groups: dict[str, tuple[Subset, ...]]  # groups in more than one subset
     notes: tuple[str, ...]
     refusal: str | None  # the message with which `run` would refuse this dataset
+    events: EventSummary | None  # if `data.events` is set
 
 
 def check_dataset(
@@ -42,12 +46,21 @@ def check_dataset(
         subset: Counter(label for sample in samples for label in sample.labels)
         for subset, samples in catalog.subsets.items()
     }
+    totals = {subset: len(samples) for subset, samples in catalog.subsets.items()}
+    events = None
+    if config.events:
+        counts = event_counts(catalog)
+        totals = {subset: count.total() for subset, count in counts.items()}
+        files = video_files(with_videos(config, output), output, known)
+        unmentioned = files.videos - catalog.annotations.keys() - catalog.unreadable.keys()
+        seconds = dict.fromkeys(unmentioned, 0.0) | files.durations(unmentioned)
+        events = summarise_events(catalog, seconds)
     empty = {file.id: "The file is empty." for file in catalog.files if file.content == EMPTY}
     return DatasetCheck(
         layout=catalog.layout,
         classes=catalog.classes,
         multi_label=catalog.multi_label,
-        totals={subset: len(samples) for subset, samples in catalog.subsets.items()},
+        totals=totals,
         counts={
             name: {subset: count[label] for subset, count in counts.items()}
             for label, name in enumerate(catalog.classes)
@@ -59,6 +72,7 @@ def check_dataset(
         shared_groups=_shared_groups(catalog),
         notes=catalog.notes,
         refusal=_refusal(catalog, empty, config),
+        events=events,
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 
 from twostream.datasets.listing import subsets_named
-from twostream.datasets.table import Table
+from twostream.datasets.table import Table, squashed
 
 # For each column, its names from the surest to the least sure.
 _NAMES = {
@@ -31,11 +31,6 @@ _NAMES = {
 }
 _PATTERNS = {role: [re.compile(names) for names in tiers] for role, tiers in _NAMES.items()}
 _ROWS_SAMPLED = 50
-
-
-def squashed(title: str) -> str:
-    """The same for "File name", "file_name" and "#fileName"."""
-    return re.sub(r"[\W_]+", "", title).lower()
 
 
 def means(role: str, title: str) -> bool:

@@ -1,5 +1,7 @@
 """The `data` section of a recipe."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from twostream.config import Config
@@ -48,7 +50,7 @@ class DataConfig(FrameConfig):
     """A folder or `s3://` prefix, with one subfolder a class unless `splits` says otherwise."""
 
     splits: str | None = Field(default=None, min_length=1)
-    """A list or a CSV file, or a folder of them."""
+    """A list, a table or an annotation program's export, or a folder of them."""
 
     split: int = Field(default=1, ge=1)
     """Which of the lists' numbered splits; without lists, which random one."""
@@ -58,6 +60,12 @@ class DataConfig(FrameConfig):
 
     events: bool = False
     """Whether to find the listed spans in whole recordings, instead of classifying each."""
+
+    time_unit: Literal["seconds", "milliseconds", "frames"] | None = None
+    """The unit of bare numbers in start and end columns whose names state none."""
+
+    annotation_fps: float | None = Field(default=None, ge=0.001, le=1000)
+    """The rate at which the lists count frames. None means each video's own frames."""
 
     multi_label: bool | None = None
     """Whether a sample may have several labels. None decides by what the lists hold."""

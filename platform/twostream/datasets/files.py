@@ -11,6 +11,7 @@ from twostream.config import fingerprint
 from twostream.datasets.digests import file_digest, folder_digest
 from twostream.datasets.file_cache import read_each
 from twostream.datasets.listing import examples
+from twostream.datasets.parquet import read_columns, write_columns
 from twostream.datasets.sample import VideoFile
 from twostream.errors import InputError, did_you_mean
 from twostream.storage import Entry, Location, locate
@@ -18,6 +19,7 @@ from twostream.storage.local import LocalLocation
 from twostream.video.config import FrameConfig
 from twostream.video.errors import VideoError
 from twostream.video.frame_folders import is_frame_file
+from twostream.video.timeline import DEFAULT_RATE
 
 VIDEO_EXTENSIONS = frozenset(
     {"264", "265", "3g2", "3gp", "3gpp", "asf", "avc", "avi", "dav", "divx", "dv", "f4v", "flv"}
@@ -118,8 +120,18 @@ class FileTree:
 class VideoFiles(FileTree):
     """A dataset's root. Entries of lists are looked up here and never opened by name."""
 
-    def __init__(self, uri: str, cache: Location, known: Iterable[VideoFile] | None = None) -> None:
-        """`known` stands for the walk, where the root is a store of videos that are elsewhere."""
+    def __init__(
+        self,
+        uri: str,
+        cache: Location,
+        known: Iterable[VideoFile] | None = None,
+        fps: float | None = None,
+    ) -> None:
+        """`known` stands for the walk, where the root is a store of videos that are elsewhere.
+
+        `fps` is the rate of the folders of frames.
+        """
+        self._fps = fps or float(DEFAULT_RATE)
         root = locate(uri)
         if not root.is_folder():
             if root.is_file():
@@ -193,25 +205,53 @@ class VideoFiles(FileTree):
         return read_each(entries, digest, self._cache / "digests.parquet", self.entries)
 
     def durations(self, ids: Iterable[str]) -> dict[str, float]:
-        """The seconds that each video file lasts, where that can be read."""
+        """The seconds that each video lasts, where that can be read."""
 
         def duration(entry: Entry) -> str:
             from twostream.video.decode import probe
 
             with suppress(VideoError), (self.root / entry.path).local_copy() as path:
-                info = probe(path, FrameConfig())
+                # Counting milliseconds, instead of the video's own frames, suits any rate.
+                info = probe(path, FrameConfig(fps=1000))
                 return str(info.estimated_frames / info.fps)
             return ""
 
-        entries = [self.entries[video] for video in sorted(self.entries.keys() & ids)]
+        ids = sorted(ids)
+        folders = {
+            v: len(self.frame_folders[v]) / self._fps for v in ids if v in self.frame_folders
+        }
+        entries = [self.entries[video] for video in ids if video in self.entries]
         if self.is_store or not entries:
-            return {}
-        found = read_each(entries, duration, self._cache / "durations.parquet", self.entries)
-        return {
+            return folders
+        found = read_each(entries, duration, self._cache / "seconds.parquet", self.entries)
+        return folders | {
             entry.path: float(seconds)
             for entry, seconds in zip(entries, found, strict=True)
             if isinstance(seconds, str) and seconds
         }
+
+    def frame_borders(self, video: str) -> list[float]:
+        """The time of each frame and then of the video's end, or nothing if it cannot be read."""
+        if video in self.frame_folders:
+            return [frame / self._fps for frame in range(len(self.frame_folders[video]) + 1)]
+        if self.is_store or video not in self.entries:
+            return []
+        cache = self._cache / f"frame-times/{fingerprint(self.entries[video])}.parquet"
+        with suppress(OSError, ValueError):
+            return read_columns(cache, ["seconds"])[0][0]
+        from twostream.video.decode import frame_times, probe
+
+        try:
+            with (self.root / video).local_copy() as path:
+                borders = frame_times(path, FrameConfig()).tolist()
+                borders += [time + 1 / probe(path, FrameConfig()).fps for time in borders[-1:]]
+        except VideoError:
+            borders = []
+        except (PermissionError, FileNotFoundError):
+            return []
+        with suppress(OSError):
+            write_columns(cache, {"seconds": borders})
+        return borders
 
 
 def _unreadable(error: OSError) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, get_args
 
 from twostream.datasets.sample import Subset
+from twostream.errors import InputError
 
 SUBSETS: tuple[Subset, ...] = get_args(Subset)
 SUBSET_NAMES: dict[str, Subset] = {
@@ -13,6 +14,7 @@ SUBSET_NAMES: dict[str, Subset] = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _HELD_OUT_NAMES = frozenset({"eval", "evaluation", "holdout", "heldout"})
+_EARLY_SECONDS = 0.5
 _FILLER = re.compile(r"(set|data|video|clip|frame|file|split|list|sample)s?")
 
 
@@ -27,12 +29,29 @@ class Row(NamedTuple):
     end: float | None = None  # the same as the start for a point event
     origin: str = ""  # the file and line of a row that has times, for messages
     is_unlabelled: bool = False  # Nobody looked for these labels in this span.
+    in_frames: bool = False  # `start` is a frame's number from 0, and `end` is one past the last.
 
 
 class Listing(NamedTuple):
     layout: str
     rows: list[Row]
     class_order: Sequence[str] = ()  # If it is empty, the classes are sorted.
+
+
+def event_row(path: str, label: str, subset: Subset, start: float, end: float, origin: str) -> Row:
+    """An event from an annotation program, which may round a start to just below 0."""
+    if not label:
+        raise InputError(f"{origin}: the label is empty.")
+    refuse_reversed(start, end, origin, " s")
+    if start < -_EARLY_SECONDS:
+        raise InputError(f"{origin}: the event starts at {start:g} s, before its video does.")
+    start, end = (round(max(time, 0.0), 9) for time in (start, end))
+    return Row(path, (label,), subset, "", start, end, origin)
+
+
+def refuse_reversed(start: float, end: float | None, origin: str, unit: str) -> None:
+    if end is not None and end < start:
+        raise InputError(f"{origin}: the end, {end:g}{unit}, is before the start, {start:g}{unit}.")
 
 
 def subsets_named(names: Iterable[str], other_words: bool = False) -> dict[str, Subset]:

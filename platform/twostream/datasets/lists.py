@@ -4,47 +4,49 @@ import re
 from collections.abc import Iterable, Mapping
 from unicodedata import normalize
 
+from twostream.datasets import activitynet
 from twostream.datasets.config import DataConfig
 from twostream.datasets.files import VideoFiles, extension, is_clutter, not_found
-from twostream.datasets.kinetics import kinetics_rows
+from twostream.datasets.formats import ListReader
 from twostream.datasets.labels import one_row_each
 from twostream.datasets.listing import Listing, Row, subsets_named
-from twostream.datasets.matching import Matcher
 from twostream.datasets.official import HMDB51_LIST, UCF101_LIST, read_hmdb51, read_ucf101
-from twostream.datasets.plain_lists import read_plain_list
 from twostream.datasets.sample import Subset
-from twostream.datasets.table import read_json
-from twostream.datasets.table_lists import find_table, read_table
-from twostream.datasets.text import MAX_LIST_BYTES, ListFile
+from twostream.datasets.timed_rows import as_events, as_spans, in_seconds
 from twostream.errors import InputError
 from twostream.storage import Location, locate
 
-_TEXT, _JSON = ("txt", "csv", "tsv", "list", "lst"), ("json", "jsonl")
+# Where a folder has a list in several forms, the first of these is read.
+_EXTENSIONS = (("txt", "csv", "tsv", "list", "lst"), ("json", "jsonl"), ("xlsx", "xlsm"))
 _SPLIT_NUMBER = re.compile(r"split_?([0-9]{1,2})", re.IGNORECASE)
-_VIDEOS_MEASURED = 5
+# Documents, Excel's lock files, and the guesses that DeepEthogram saves beside its labels.
+_NO_LIST = re.compile(r"readme|licen[cs]e\.txt|(^|/)~\$|_predictions\.csv$", re.IGNORECASE)
 
 
 def read_lists(uri: str, config: DataConfig, files: VideoFiles) -> Listing:
-    location, matcher = locate(uri), Matcher(files)
+    location, reader = locate(uri), ListReader(config, files)
     if location.is_file():
-        listings = {location: _read_list(location, None, config.multi_label, files, matcher)}
-        is_numbered = False
+        listings, is_numbered = {location: reader.read(location, None)}, False
     elif location.is_folder():
-        listings, is_numbered = _read_folder(location, config, files, matcher)
+        listings, is_numbered = _read_folder(location, config, files, reader)
     else:
         raise not_found("data.splits", location)
-    rows = matcher.match((file, each.rows) for file, each in listings.items())
-    rows = _events(rows, files) if config.events else _labelled(_spans(rows, files), files)
+    first = next(iter(listings.values()))
+    rows = reader.matcher.match((file, each.rows) for file, each in listings.items())
+    if first.layout == activitynet.LAYOUT and all(row.subset != "train" for row in rows):
+        files.notes.append("No video is marked for training, so those for validation are used.")
+        rows = [r._replace(subset="train") if r.subset == "validation" else r for r in rows]
+    rows = in_seconds(rows, config, files)
+    rows = as_events(rows, files) if config.events else _labelled(as_spans(rows, files), files)
     if config.split != 1 and not is_numbered and any(row.subset == "test" for row in rows):
         raise InputError(f"data.split is {config.split}, but data.splits holds only one split.")
     if not config.events:
         rows = one_row_each(rows, config.multi_label)
-    _refuse_other_units(rows, files)
     listed = {row.path for row in rows}
     files.note("Videos that the lists give no label, which are left out", files.videos - listed)
     files.note("Folders that cannot be read", files.closed.keys() - listed)
     files.videos.update(listed.intersection(files.unknown))
-    return next(iter(listings.values()))._replace(rows=rows)
+    return first._replace(rows=rows)
 
 
 def has_own_lists(files: VideoFiles) -> bool:
@@ -54,21 +56,66 @@ def has_own_lists(files: VideoFiles) -> bool:
 
 
 def _read_folder(
-    folder: Location, config: DataConfig, files: VideoFiles, matcher: Matcher
+    folder: Location, config: DataConfig, files: VideoFiles, reader: ListReader
 ) -> tuple[dict[Location, Listing], bool]:
     """What its lists hold, and whether they are numbered by split."""
     is_walked = folder == files.root and not files.is_store
     paths = files.entries.keys() if is_walked else [entry.path for entry in folder.walk()]
+    lists = {name: folder / path for name, path in _lists_among(paths, strict=False).items()}
+    is_official = any(p.fullmatch(name) for name in lists for p in (UCF101_LIST, HMDB51_LIST))
+    if not is_official and not _has_a_list_a_subset(lists, reader):
+        usable = _nearest([path for paths in _by_extension(paths) for path in paths])
+        if len(usable) > 1 and (listings := _read_annotation_files(folder, usable, files, reader)):
+            return listings, False
     lists = {name: folder / path for name, path in _lists_among(paths).items()}
     for pattern, read in ((UCF101_LIST, read_ucf101), (HMDB51_LIST, read_hmdb51)):
         if official := list(filter(pattern.fullmatch, lists)):
             return {lists[official[0]]: read(lists, config.split)}, True
     chosen = _choose(lists, config.split, files)
-    listings = {
-        lists[name]: _read_list(lists[name], subset, config.multi_label, files, matcher)
-        for name, subset in chosen.items()
-    }
+    listings = {lists[name]: reader.read(lists[name], subset) for name, subset in chosen.items()}
     return listings, any(subset and _SPLIT_NUMBER.search(name) for name, subset in chosen.items())
+
+
+def _has_a_list_a_subset(lists: Mapping[str, Location], reader: ListReader) -> bool:
+    """As opposed to a file for each recording or session, whose name may also say "test"."""
+    named = _subsets_of(name for name in lists if not reader.video_named_like(lists[name]))
+    subsets = [s for name, s in named.items() if not re.search(r"split|rawframes", name.lower())]
+    return "train" in named.values() and len(set(subsets)) == len(subsets)
+
+
+def _read_annotation_files(
+    folder: Location, paths: list[str], files: VideoFiles, reader: ListReader
+) -> dict[Location, Listing]:
+    """Every file that has times. Folders give their subsets, or else their names if all do."""
+    by_folder = subsets_named({(folder / path).parent.name for path in paths if "/" in path})
+    by_name = _subsets_of(path for path in paths if not reader.video_named_like(folder / path))
+    if len(by_name) < len(paths) or "train" not in by_name.values():
+        by_name = {}
+    listings = {}
+    for path in paths:
+        subset = by_folder.get((folder / path).parent.name) or by_name.get(path)
+        if listing := reader.read_if_timed(folder / path, subset):
+            listings[folder / path] = listing
+    unread = [path for path in paths if folder / path not in listings]
+    files.note(
+        "Files in data.splits that have no times and are not read", unread if listings else ()
+    )
+    return listings
+
+
+def _by_extension(paths: Iterable[str]) -> list[list[str]]:
+    """The paths that may be lists, for each entry of `_EXTENSIONS`."""
+    kinds = {ending: kind for kind, endings in enumerate(_EXTENSIONS) for ending in endings}
+    found: list[list[str]] = [[] for _ in _EXTENSIONS]
+    for path in paths:
+        if extension(path) in kinds and not is_clutter(path) and not _NO_LIST.search(path):
+            found[kinds[extension(path)]].append(path)
+    return found
+
+
+def _nearest(paths: list[str]) -> list[str]:
+    depth = min((path.count("/") for path in paths), default=0)
+    return sorted(path for path in paths if path.count("/") == depth)
 
 
 def _lists_among(paths: Iterable[str], strict: bool = True) -> dict[str, str]:
@@ -76,16 +123,7 @@ def _lists_among(paths: Iterable[str], strict: bool = True) -> dict[str, str]:
 
     They go by their names, or by `train/metadata.csv` if each lies in its subset's folder.
     """
-    usable = sorted(
-        path
-        for path in paths
-        if extension(path) in _TEXT + _JSON
-        and not is_clutter(path)
-        and not re.search(r"readme|licen[cs]e\.txt", path, re.IGNORECASE)
-    )
-    usable = [path for path in usable if extension(path) in _TEXT] or usable
-    depth = min((path.count("/") for path in usable), default=0)
-    nearest = [path for path in usable if path.count("/") == depth]
+    nearest = _nearest(next(filter(None, _by_extension(paths)), []))
     folders = sorted({path.rpartition("/")[0].rpartition("/")[2] for path in nearest})
     if len(folders) <= 1:
         return {path.rpartition("/")[2]: path for path in nearest}
@@ -125,56 +163,6 @@ def _choose(
     return {name: subset for subset, name in names.items()}
 
 
-def _read_list(
-    location: Location,
-    subset: Subset | None,
-    multi_label: bool | None,
-    files: VideoFiles,
-    matcher: Matcher,
-) -> Listing:
-    is_json = extension(location.name) in _JSON
-    file = ListFile.read(location, MAX_LIST_BYTES) if is_json else ListFile.read(location)
-    if table := read_json(file) if is_json else find_table(file, matcher):
-        listing = read_table(table, subset, multi_label, files, matcher)
-    else:
-        listing = read_plain_list(file, subset or "train", multi_label, files, matcher)
-    if not listing.rows:
-        raise InputError(f"{file.name} lists no videos.")
-    if listing.layout == "Kinetics":
-        return listing._replace(rows=kinetics_rows(listing.rows, files))
-    return listing
-
-
-def _events(rows: list[Row], files: VideoFiles) -> list[Row]:
-    """A row without labels says that nothing happens, unless no test row has any."""
-    if not any(row.start or row.end is not None for row in rows):
-        raise InputError(
-            "data.events needs the time of each event, but data.splits gives none; "
-            "add 'start' and 'end' columns, or classify whole videos with the recipe `clips`."
-        )
-    tested = [row for row in rows if row.subset == "test"]
-    if tested and not any(row.labels for row in tested):
-        files.notes.append("The test list has no labels, so it is skipped.")
-        return [row for row in rows if row.subset != "test"]
-    return rows
-
-
-def _spans(rows: list[Row], files: VideoFiles) -> list[Row]:
-    """The rows that can be classified, which a point event or a recording's background cannot."""
-    if not any(row.origin for row in rows):
-        return rows
-    points = (row.origin for row in rows if row.start == row.end and row.labels)
-    files.note("Point events, which have no frames to classify and are left out", points)
-    labelled = {row.subset for row in rows if row.labels}
-    return [
-        row
-        for row in rows
-        if row.start != row.end
-        and not row.is_unlabelled
-        and (row.labels or not row.origin or row.subset not in labelled)
-    ]
-
-
 def _labelled(rows: list[Row], files: VideoFiles) -> list[Row]:
     """Rows without labels take them from class folders. Failing that, test rows are left out."""
     if not (bare := [row for row in rows if not row.labels]):
@@ -194,19 +182,3 @@ def _labelled(rows: list[Row], files: VideoFiles) -> list[Row]:
         else:
             raise InputError(f"The {subset} list gives {own[0].path!r} no label.")
     return rows
-
-
-def _refuse_other_units(rows: list[Row], files: VideoFiles) -> None:
-    """Whole numbers may count frames or milliseconds; if so, spans end far beyond their videos."""
-    ends = {row.path: row.end for row in rows if row.end}
-    if not ends or any(row.start % 1 or (row.end or 0) % 1 for row in rows):
-        return
-    latest = sorted(filter(files.__contains__, ends), key=ends.__getitem__)[-_VIDEOS_MEASURED:]
-    durations = files.durations(latest)
-    if durations and all(ends[video] > 2 * seconds + 1 for video, seconds in durations.items()):
-        video, seconds = min(durations.items())
-        raise InputError(
-            f"A span of {video!r} ends at {ends[video]:g}, but the video lasts {seconds:.3g} "
-            "seconds. Give starts and ends in seconds, not in frames or milliseconds; if the files "
-            "are already trimmed, remove those columns."
-        )

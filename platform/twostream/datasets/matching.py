@@ -34,6 +34,13 @@ class Matcher:
         """Whether some video has this name, in whatever folder."""
         return listed in self._files or _key(re.split(r"[/\\]", listed)[-1]) in self._by_name
 
+    def first_known(self, names: Iterable[str]) -> str | None:
+        return next((name for name in names if name and self.knows(name)), None)
+
+    def video(self, listed: str, list_file: Location) -> str:
+        """The id that one entry means, or its tidy path if there is no such video."""
+        return self._find(self._under_root(listed, list_file), Row(listed, ()), list_file)[0]
+
     def match(self, lists: Iterable[tuple[Location, list[Row]]]) -> list[Row]:
         """The lists' rows with ids for paths, whether or not there is such a video."""
         matched: list[Row] = []

@@ -6,12 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 
 from twostream.datasets.annotation import Annotation, Event
+from twostream.datasets.files import VideoFiles
 from twostream.datasets.listing import SUBSETS, Row
 from twostream.datasets.sample import Subset
 from twostream.errors import InputError
 
 # An event may end this far past its video: the larger of some seconds and a share of its length.
 _SLACK_SECONDS, _SLACK_SHARE = 2.0, 0.01
+_POINT_SLACK_SECONDS = 0.1
+_ROUNDING_SECONDS = 0.002
 
 
 def annotations_of(
@@ -25,21 +28,44 @@ def annotations_of(
         unlabelled: set[Event] = set()
         for row in own:
             labels = [numbers[name] for name in row.labels if name in numbers]
-            span = _inside(row, seconds.get(video, math.inf))
+            length = seconds.get(video, math.inf)
+            if row.is_unlabelled and row.start >= length - _ROUNDING_SECONDS:
+                continue
+            span = _inside(row, length)
             (unlabelled if row.is_unlabelled else events).update(Event(*span, n) for n in labels)
         annotations[video] = Annotation(tuple(sorted(events)), tuple(sorted(unlabelled)))
     return annotations
 
 
+def recording_lengths(rows: Sequence[Row], files: VideoFiles) -> dict[str, float]:
+    """In seconds. Where the container's figure would rule an event out, the frames are counted."""
+    seconds = files.durations({row.path for row in rows})
+    for video in {row.path for row in rows if _is_outside(row, seconds.get(row.path, math.inf))}:
+        seconds[video] = max([seconds[video], *files.frame_borders(video)[-1:]])
+    return seconds
+
+
+def _is_outside(row: Row, length: float) -> bool:
+    if row.is_unlabelled:
+        return False
+    if row.start == row.end:
+        return row.start > length + _POINT_SLACK_SECONDS
+    return row.start >= length or (row.end or 0) > length + max(
+        _SLACK_SECONDS, _SLACK_SHARE * length
+    )
+
+
 def _inside(row: Row, length: float) -> tuple[float, float]:
-    slack = max(_SLACK_SECONDS, _SLACK_SHARE * length)
-    is_late = row.start > length or row.start == length != row.end
-    if is_late or (row.end or 0) > length + slack:
-        bound = f"starts at {row.start:g}" if is_late else f"ends at {row.end:g}"
+    if _is_outside(row, length):
+        bound = f"starts at {row.start:g}" if row.start >= length else f"ends at {row.end:g}"
+        is_whole = not (row.start % 1 or (row.end or 0) % 1)
         raise InputError(
-            f"{row.origin}: the event {bound} s, but {row.path!r} lasts {length:.6g} s."
+            f"{row.origin}: the {'event' if row.labels else 'table'} {bound} s, but {row.path!r} "
+            f"lasts {length:.6g} s."
+            + " If the times count frames or milliseconds, set data.time_unit to that."
+            * is_whole
         )
-    return row.start, math.inf if row.end is None else min(row.end, length)
+    return min(row.start, length), math.inf if row.end is None else min(row.end, length)
 
 
 def recording_rows(rows: Iterable[Row]) -> list[Row]:
@@ -52,12 +78,13 @@ def recording_rows(rows: Iterable[Row]) -> list[Row]:
                 f"The recording {video!r} is listed under both {group!r} and {others[0]!r}, "
                 "but a recording has one group."
             )
-        if len({row.subset for row in own}) == 1:
-            recordings.append(Row(video, (), own[0].subset, group))
+        timed = [row for row in own if row.labels or row.end is not None] or own
+        if len({row.subset for row in timed}) == 1:
+            recordings.append(Row(video, (), timed[0].subset, group))
         else:
             recordings += (
                 Row(video, (), subset, stretch_group(group, subset), start, end)
-                for subset, start, end in _stretches(own)
+                for subset, start, end in _stretches(timed)
             )
     return recordings
 

@@ -1,17 +1,28 @@
-"""The start and end columns of a table, and the times in them."""
+"""The start and end columns of a table, and their units."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
-from twostream.datasets.columns import first_cells, squashed
-from twostream.datasets.table import Table
+from twostream.datasets.columns import first_cells
+from twostream.datasets.config import DataConfig
+from twostream.datasets.listing import refuse_reversed
+from twostream.datasets.table import Table, squashed
+from twostream.datasets.times import SECONDS, TimeCells
 
 _FILLER = "(?:time|timestamp|ts|t|at|segment|clip|event|action|video|temporal|of|in|h+mmss|mmss)*"
-_SECONDS, _MILLISECONDS = "s|secs?|seconds?", "ms|msecs?|millis|milliseconds?"
+_MILLISECONDS = "ms|msecs?|millis|milliseconds?"
 _BOUND = re.compile(
     f"{_FILLER}(?:(?P<start>start|begin|onset|from|^t0|^tmin|^in)"
     f"|(?P<end>end|stop|offset|finish|until|to|^t1|^tmax|^out)|(?P<duration>duration|length))"
-    f"{_FILLER}(?:{_SECONDS}|(?P<ms>{_MILLISECONDS}))?"
+    f"{_FILLER}(?:(?P<seconds>{SECONDS})|(?P<milliseconds>{_MILLISECONDS}))?"
+)
+_FRAME = "(?:frames?|fr)(?:number|num|no|nr|index|idx|id)?"
+_FRAME_BOUND = re.compile(
+    f"(?=.*fr(?!om))(?:{_FRAME})?(?:(?P<start>start(?:ing)?|begin|onset|from|first)"
+    f"|(?P<end>end(?:ing)?|stop|offset|to|last)|(?P<duration>duration|length))(?:in)?(?:{_FRAME})?"
+)
+_INSTANT = re.compile(
+    f"(?:time|timestamp|t)(?:in)?(?:(?P<seconds>{SECONDS})|(?P<milliseconds>{_MILLISECONDS}))?"
 )
 _UNCLEAR_BOUND = re.compile(
     r"\b(start|begin|onset|end|stop)\b(?!.*(date|day))|(start|begin|first|end|stop|last) ?fr"
@@ -19,39 +30,59 @@ _UNCLEAR_BOUND = re.compile(
 )
 _ABOUT_TIME = re.compile(r"time|frame|segment|span|interval|range|start|end\b|offset")
 _EVERYDAY_WORDS = ("from", "to", "in", "out")  # They name a time only in pairs.
-_NUMBER = r"[0-9]{1,9}(?:[.,][0-9]*)?(?:e[+-]?[0-9]{1,2})?|[.,][0-9]+"
-_TIME = re.compile(rf"(?:(?:([0-9]{{1,4}}):)?([0-9]{{1,4}}):)?({_NUMBER}) ?(?:{_SECONDS})?", re.I)
 _RANGE = re.compile(r"\W*[0-9:.]+\s*(-|\N{EN DASH}|;|, | |to)\s*[0-9:.]+\W*")
-_THOUSANDS_MARK = re.compile(r"(?<=[0-9])(\s(?=[0-9]{3}\b)|,(?=[0-9]{3}\.)|\.(?=[0-9]{3},))")
-_MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
+
+
+def has_times(titles: Iterable[str]) -> bool:
+    """Whether a header has a column of starts, or of instants."""
+    for name in map(squashed, titles):
+        found = _BOUND.fullmatch(name) or _FRAME_BOUND.fullmatch(name)
+        if (found and found["start"]) or _INSTANT.fullmatch(name):
+            return True
+    return False
 
 
 class SpanColumns:
-    def __init__(self, table: Table, taken: Collection[int]) -> None:
+    def __init__(self, table: Table, taken: Collection[int], config: DataConfig) -> None:
         self._table = table
-        self._columns: dict[str, int] = {}
-        self._units: dict[int, int] = {}  # a second in each column's unit
         free = {at: _words(title) for at, title in enumerate(table.header) if at not in taken}
-        for at in free:
-            if found := _BOUND.fullmatch(squashed(table.header[at])):
-                bound = next(name for name in ("start", "end", "duration") if found[name])
-                if self._columns.setdefault(bound, at) != at and bound != "duration":
-                    first, second = table.header[self._columns[bound]], table.header[at]
-                    raise table.header_error(
-                        f"{first!r} and {second!r} are both {bound}s; keep one"
-                    )
-                self._units[at] = 1000 if found["ms"] else 1
-        if "start" not in self._columns or "end" in self._columns:
-            self._columns.pop("duration", None)
-        if len(self._columns) == 1 and free[min(self._columns.values())] in _EVERYDAY_WORDS:
-            self._columns.clear()
+        self._columns = self._bounds(free, _BOUND)
+        if len(self._columns) < 2 and len(frames := self._bounds(free, _FRAME_BOUND)) == 2:
+            self._columns = frames
         others = {at: words for at, words in free.items() if at not in self._columns.values()}
         if len(self._columns) < 2:
             self._refuse_unread(others)
+        if config.events and not self._columns:  # A single time makes each row a point event.
+            instants = [at for at in free if _INSTANT.fullmatch(squashed(table.header[at]))]
+            if len(instants) == 1:
+                self._columns = dict.fromkeys(("start", "end"), instants[0])
+                del others[instants[0]]
+        self._units = {
+            at: _stated_unit(table.header[at]) or config.time_unit for at in self._columns.values()
+        }
+        self.in_frames = "frames" in self._units.values()
+        if self.in_frames and len(set(self._units.values())) > 1:
+            raise table.header_error("data.time_unit is frames, but a column has another unit")
         self.unused = [table.header[at] for at in others if _ABOUT_TIME.search(others[at])]
 
     def __bool__(self) -> bool:
         return bool(self._columns)
+
+    def _bounds(self, free: dict[int, str], pattern: re.Pattern[str]) -> dict[str, int]:
+        """The columns of the start, and of the end or else the duration."""
+        header, columns = self._table.header, dict[str, int]()
+        for at in free:
+            if found := pattern.fullmatch(squashed(header[at])):
+                bound = next(name for name in ("start", "end", "duration") if found[name])
+                if columns.setdefault(bound, at) != at and bound != "duration":
+                    raise self._table.header_error(
+                        f"{header[columns[bound]]!r} and {header[at]!r} are both {bound}s; keep one"
+                    )
+        if "start" not in columns or "end" in columns:
+            columns.pop("duration", None)
+        if len(columns) == 1 and free[min(columns.values())] in _EVERYDAY_WORDS:
+            return {}
+        return columns
 
     def _refuse_unread(self, others: dict[int, str]) -> None:
         """Ignoring a column that names a stretch of the video would give all of it the label."""
@@ -59,64 +90,68 @@ class SpanColumns:
         for at, words in others.items():
             title = table.header[at]
             if _UNCLEAR_BOUND.search(words):
-                unit = "counts frames" if "fr" in words else "is in no known unit"
-                cause = f"the column {title!r} {unit}"
+                cause = "has no partner in frames" if "fr" in words else "is in no known unit"
             elif _ABOUT_TIME.search(words) and any(map(_RANGE.fullmatch, first_cells(table, at))):
-                cause = f"the column {title!r} holds two times"
+                cause = "holds two times"
             else:
                 continue
-            raise table.header_error(f"{cause}; give spans as 'start' and 'end' in seconds")
+            raise table.header_error(
+                f"the column {title!r} {cause}; give spans as 'start' and 'end' in seconds, "
+                "or as 'start_frame' and 'end_frame'"
+            )
         for bound, at in self._columns.items():
             other = "end" if bound == "start" else "start"
             raise table.header_error(
                 f"the header has {table.header[at]!r} but no {other!r} column; add or rename one"
             )
 
-    def read(self) -> Iterator[tuple[float, float | None, str]]:
-        """Each row's start and end in seconds, and its origin. An empty end is the video's own."""
-        table, columns = self._table, self._columns
-        decimal_marks = self._decimal_marks()
+    def read(self, videos: list[str]) -> list[tuple[float, float | None, str]]:
+        """Each row's start, end and origin. An empty end is the video's own.
+
+        With `in_frames`, they are the first frame and the one after the last.
+        """
+        spans = list(self._as_written())
+        if not self.in_frames or "duration" in self._columns:
+            return spans
+        if len(set(self._columns.values())) == 1 or _ends_are_next_starts(spans, videos):
+            return spans
+        return [(start, None if end is None else end + 1, origin) for start, end, origin in spans]
+
+    def _as_written(self) -> Iterator[tuple[float, float | None, str]]:
+        table = self._table
+        reader = TimeCells(table, self._columns.values())
+
+        def time(number: int, cell: str, at: int) -> float:
+            if self.in_frames:
+                return reader.frame(number, cell, table.header[at])
+            per_second = 1000 if self._units[at] == "milliseconds" else 1
+            return reader.value(number, cell, table.header[at], per_second)
+
         for number, cells in table.rows:
-            times = {
-                b: self._seconds(number, cells, at, decimal_marks) for b, at in columns.items()
-            }
-            if times["start"] is None and any(times.values()):
+            times = {b: time(number, cells[at], at) for b, at in self._columns.items() if cells[at]}
+            if "start" not in times and any(times.values()):
                 raise table.error(number, "the start is empty")
-            start, end = times["start"] or 0.0, times.get("end")
-            if (duration := times.get("duration")) is not None:
-                end = round(start + duration, 9)
-            if end is not None and end < start:
-                raise table.error(
-                    number, f"the end, {end:g} s, is not after the start, {start:g} s"
-                )
-            yield start, end, table.origin(number)
+            start, end, origin = times.get("start", 0.0), times.get("end"), table.origin(number)
+            if "duration" in times:
+                end = round(start + times["duration"], 9)
+            refuse_reversed(start, end, origin, "" if self.in_frames else " s")
+            yield start, end, origin
 
-    def _decimal_marks(self) -> set[str]:
-        """What other cells show "1.250" or "1,250" to mean, or else the table's delimiter."""
-        cells = {row[at] for _, row in self._table.rows for at in self._columns.values()}
-        plain = [cell for cell in cells if not _MAYBE_THOUSANDS.fullmatch(cell)]
-        if marks := {mark for cell in plain for mark in ".," if mark in cell}:
-            return marks
-        if self._table.delimiter != ";":
-            return {"."}
-        return {","} if any(cell.strip("0") for cell in plain) else {".", ","}
 
-    def _seconds(self, number: int, cells: list[str], at: int, marks: set[str]) -> float | None:
-        cell, title = cells[at], self._table.header[at]
-        if not cell:
-            return None
-        if (unsure := _MAYBE_THOUSANDS.fullmatch(cell)) and unsure[1] not in marks:
-            raise self._table.error(
-                number, f"{title} is {cell!r}, where {unsure[1]!r} may mark thousands or decimals"
-            )
-        if found := _TIME.fullmatch(_THOUSANDS_MARK.sub("", cell)):
-            hours, minutes = int(found[1] or 0), int(found[2] or 0)
-            seconds = float(found[3].replace(",", "."))
-            if found[2] is None:
-                return round(seconds / self._units[at], 9)
-            if seconds < 60 and (found[1] is None or minutes < 60):
-                return round(3600 * hours + 60 * minutes + seconds, 9)
-        raise self._table.error(number, f"{title} is {cell!r}, not seconds, mm:ss or hh:mm:ss.ff")
+def _stated_unit(title: str) -> str | None:
+    name = squashed(title)
+    if found := _BOUND.fullmatch(name) or _INSTANT.fullmatch(name):
+        return next((unit for unit in ("seconds", "milliseconds") if found[unit]), None)
+    return "frames"
+
+
+def _ends_are_next_starts(spans: list[tuple[float, float | None, str]], videos: list[str]) -> bool:
+    """A span includes its last frame, unless most neighbours in the table show otherwise."""
+    own = [(video, *span[:2]) for video, span in zip(videos, spans, strict=True)]
+    starts = {(video, start) for video, start, _ in own}
+    ends = [(video, end) for video, start, end in own if end is not None and end > start]
+    touching = sum(end in starts for end in ends)
+    return touching > sum((video, end + 1) in starts for video, end in ends)
 
 
 def _words(title: str) -> str:

@@ -1,15 +1,16 @@
-"""Rows of cells, from CSV and JSON files as programs and spreadsheets save them."""
+"""Rows of cells, from CSV files as programs and spreadsheets save them."""
 
 import csv
-import json
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
-from unicodedata import normalize
 
-from twostream.datasets.text import ListFile
+from twostream.datasets.text import MAX_CELLS, ListFile, over_limit
 from twostream.errors import InputError
+
+DELIMITERS = ",;\t|"
+HEADER_WITHIN_LINES = 30
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,35 @@ class Table:
         return InputError(f"{self.name}: {cause}.")
 
 
+def squashed(title: str) -> str:
+    """The same for "File name", "file_name" and "#fileName"."""
+    return re.sub(r"[\W_]+", "", title).lower()
+
+
 def cells_of(line: str, delimiter: str) -> list[str]:
     cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     return [cell.strip() for cell in cells]
 
 
+def table_under(
+    file: ListFile,
+    word: str,
+    is_header: Callable[[list[str]], bool],
+    within_lines: int = HEADER_WITHIN_LINES,
+) -> Table | None:
+    """The table under the first line that holds `word` and whose squashed cells are a header."""
+    for number, line in enumerate(file.lines[:within_lines], 1):
+        for delimiter in DELIMITERS if word in line.lower() else "":
+            if is_header(list(map(squashed, cells := cells_of(line, delimiter)))):
+                return read_csv(file, delimiter, cells, number)
+    return None
+
+
 def read_csv(file: ListFile, delimiter: str, header: list[str], header_line: int) -> Table:
     """The rows below `header_line`, but for blank ones and the header of a file joined to it."""
     rows, width = [], len(header)
+    if width * len(file.lines) > max(MAX_CELLS, sum(map(len, file.lines))):  # Short rows grow.
+        raise over_limit(file.name, f"{MAX_CELLS:,} cells")
     for number, cells in _csv_rows(file, delimiter, width, header_line):
         if len(cells) != width:
             if any(cells[width:]):
@@ -75,35 +97,3 @@ def _csv_rows(
             number = last + 1
     except csv.Error as error:
         raise file.error(number, f"not valid CSV ({error})") from None
-
-
-def read_json(file: ListFile) -> Table:
-    """A list of records, a record a line, or an object with a label or a record for each video."""
-    is_lines = file.name.lower().endswith(".jsonl")
-    values = []
-    for number, text in file.filled_lines() if is_lines else [(1, "".join(file.lines))]:
-        try:
-            values.append(json.loads(text, parse_int=str, parse_float=str))
-        except json.JSONDecodeError as error:
-            raise file.error(number + error.lineno - 1, f"not valid JSON ({error.msg})") from None
-        except RecursionError:
-            raise file.error(number, "the JSON is nested too deeply") from None
-    records = values if is_lines else values[0]
-    if isinstance(records, dict) and len(records) == 1:  # {"videos": [...]}
-        (records,) = records.values()
-    if isinstance(records, dict):
-        records = [
-            {"path": video} | (about if isinstance(about, dict) else {"label": about})
-            for video, about in records.items()
-        ]
-    if not isinstance(records, list) or not all(isinstance(each, dict) for each in records):
-        raise InputError(f'{file.name} must hold records such as {{"path": ..., "label": ...}}.')
-    header = list(dict.fromkeys(key for record in records for key in record))
-    rows = [(n, [_cell(record.get(key)) for key in header]) for n, record in enumerate(records, 1)]
-    return Table(file.name, header, rows)
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, list) and all(isinstance(item, str) for item in value):
-        return ";".join(value)
-    return "" if value is None else normalize("NFC", str(value)).strip()

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from unicodedata import normalize
@@ -14,32 +15,50 @@ from twostream.storage import Location
 MAX_LIST_BYTES = 512 * 2**20
 MAX_LIST_LINES = 5_000_000
 MAX_LINE_CHARACTERS = 10_000
+MAX_CELLS = 50_000_000
 
 # What spreadsheets save. With more code pages, a list with one accent is taken for Chinese.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _MAX_CHAOS = 0.2
+_JSON_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"')
+
+
+def over_limit(name: str, limit: str) -> InputError:
+    return InputError(f"{name} is over the limit of {limit} a list.")
+
+
+def list_bytes(location: Location) -> bytes:
+    if location.size() > MAX_LIST_BYTES:
+        raise over_limit(location.name, f"{MAX_LIST_BYTES // 2**20} MiB")
+    return location.read_bytes()
 
 
 @dataclass(frozen=True)
 class ListFile:
     name: str
     lines: list[str]  # each with its line end
+    sheet: str = ""  # its title, if it is a sheet of a workbook
+    is_json: bool = False
 
     @classmethod
-    def read(cls, location: Location, max_line_characters: int = MAX_LINE_CHARACTERS) -> "ListFile":
-        name = location.name
-        if location.size() > MAX_LIST_BYTES:
-            raise InputError(f"{name} is over the limit of {MAX_LIST_BYTES // 2**20} MiB a list.")
-        text = _decoded(location)
+    def read(cls, location: Location) -> "ListFile":
+        return cls.decode(location.name, list_bytes(location))
+
+    @classmethod
+    def decode(cls, name: str, content: bytes) -> "ListFile":
+        text = _decoded(name, content)
         if max(text.count("\n"), text.count("\r")) > MAX_LIST_LINES:
-            raise InputError(f"{name} is over the limit of {MAX_LIST_LINES:,} lines a list.")
+            raise over_limit(name, f"{MAX_LIST_LINES:,} lines")
         if not text or text.isspace():
             raise InputError(f"{name} is empty.")
         # One spelling of each accent, so that a class or a group cannot fall in two.
-        file = cls(name, io.StringIO(normalize("NFC", text), newline=None).readlines())
-        for number, content in enumerate(file.lines, 1):
-            if len(content) > max_line_characters:
-                raise file.error(number, f"over the limit of {max_line_characters:,} characters")
+        lines = io.StringIO(normalize("NFC", text), newline=None).readlines()
+        if name.lower().endswith((".json", ".jsonl")) or _JSON_OPENING.match(text):
+            return cls(name, lines, is_json=True)
+        file = cls(name, lines)
+        for number, line in enumerate(lines, 1):
+            if len(line) > MAX_LINE_CHARACTERS:
+                raise file.error(number, f"over the limit of {MAX_LINE_CHARACTERS:,} characters")
         return file
 
     def filled_lines(self) -> Iterator[tuple[int, str]]:
@@ -63,10 +82,10 @@ class ListFile:
         return InputError(f"{self.name}, line {number}: {cause}.")
 
 
-def _decoded(location: Location) -> str:
+def _decoded(name: str, content: bytes) -> str:
     """Valid UTF-8 is taken as it is, however odd its names look."""
     matches = from_bytes(
-        location.read_bytes(),
+        content,
         cp_isolation=_ENCODINGS,
         threshold=math.inf,
         preemptive_behaviour=False,
@@ -76,4 +95,4 @@ def _decoded(location: Location) -> str:
             "\0" not in (text := str(match))
         ):
             return text
-    raise InputError(f"{location.name} is not text in a known encoding; save it as UTF-8 CSV.")
+    raise InputError(f"{name} is not text in a known encoding; save it as UTF-8 CSV.")

@@ -1,6 +1,5 @@
 """Holding out a stretch of each recording, where no whole recording can be spared."""
 
-import math
 from collections.abc import Iterator, Mapping
 
 from twostream.datasets.annotation import Annotation
@@ -20,9 +19,7 @@ def split_in_time(
     train, test = [], list(split["test"])
     for sample in split["train"]:
         annotation = annotations[sample.video]
-        # Where a video's length is not known, its last event has to stand for it.
-        ends = (event.end for event in annotation.events if math.isfinite(event.end))
-        end = sample.end or seconds.get(sample.video) or max(ends, default=0.0)
+        end = sample.end or seconds.get(sample.video) or annotation.last_time
         for trained, tested in _divisions(sample, annotation, end, share):
             if trained.labels == sample.labels and tested.labels:
                 train.append(trained)
