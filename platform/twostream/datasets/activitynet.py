@@ -48,10 +48,10 @@ def read_activitynet(name: str, value: Any, subset: Subset, matcher: Matcher) ->
                 f"{origins[key]}: the subset is {video.subset!r}, not training, validation or test."
             )
         path = matcher.first_known([key, key.removeprefix("v_"), f"v_{key}"]) or key
-        rows += [
-            event_row(path, event.label, own, *event.segment, f"{origins[key]}, event {number}")
-            for number, event in enumerate(video.annotations, 1)
-        ] or [Row(path, (), own, origin=origins[key])]
+        rows.append(Row(path, (), own, origin=origins[key]))
+        for number, event in enumerate(video.annotations, 1):
+            (start, end), origin = event.segment, f"{origins[key]}, event {number}"
+            rows.append(event_row(path, event.label, own, start, end, origin))
     return Listing(LAYOUT, rows)
 
 

@@ -30,8 +30,8 @@ class Playlist(NamedTuple):
         named = list(dict.fromkeys(event.path for event in events))
         is_stated = set(named) <= set(self.media)
         media = self.media if is_stated else named
-        lengths = self.lengths if is_stated and len(self.lengths) == len(media) else [None]
-        if None in lengths:
+        lengths = self.lengths
+        if not is_stated or len(lengths) != len(media) or None in lengths:
             lengths = list(map(length_of, media))
         starts = self._starts(media, lengths, events[0].origin)
         if not is_stated and self.total and None not in lengths:
