@@ -77,7 +77,6 @@ def _train(tasks: Sequence["Task"], threads: int) -> None:
     from twostream.training import distributed
     from twostream.training.loop import Diverged, train
 
-    torch.set_num_threads(threads)
     if (device := get_device()).type == "cuda":
         torch.cuda.set_device(device)
     torch.backends.cudnn.benchmark = True
@@ -85,6 +84,8 @@ def _train(tasks: Sequence["Task"], threads: int) -> None:
     for task in tasks:
         if task.weights.is_file():  # finished before a restart
             continue
+        # A temporal network is so small that more threads would only wait for each other.
+        torch.set_num_threads(1 if task.timelines else threads)
         try:
             train(task, device, threads, workers_on_node)
         except Diverged as error:  # returning spares Ray Train's retries

@@ -172,7 +172,9 @@ class EachStep(MultiLabel):
         def loss(logits: "Tensor", targets: "Tensor") -> "Tensor":
             present = -_softplus(-_widened(logits))
             jumps = (present[:, 1:] - present[:, :-1].detach()).square().clamp(max=_LARGEST_JUMP)
-            return of_steps(logits, targets) + _FLICKER_WEIGHT * jumps.mean((1, 2))
+            # Penalising the true boundaries too would blur them, and make ends late.
+            flicker = (jumps * (targets[:, 1:] == targets[:, :-1])).mean((1, 2))
+            return of_steps(logits, targets) + _FLICKER_WEIGHT * flicker
 
         return loss
 
