@@ -42,7 +42,7 @@ def curves(histories: Mapping[str, Sequence[Epoch]]) -> Picture:
 
 
 def trials(outcomes: Sequence[Outcome], winner: Outcome) -> Iterator[Block]:
-    ranked = sorted(outcomes, key=lambda outcome: outcome.log_loss)
+    ranked = sorted(outcomes, key=lambda outcome: outcome.cost)
     best: dict[str, Outcome] = {}
     for outcome in ranked:
         best.setdefault(outcome.name if outcome.is_baseline else str(outcome.fusion), outcome)
@@ -83,7 +83,7 @@ def _row(name: str, outcome: Outcome) -> list[Cell]:
     )
     weights = (outcome.metrics.get(f"weight/{stream}") for stream in ("rgb", "flow"))
     stopped = " (stopped early)" * outcome.stopped_early
-    return [name, outcome.log_loss, outcome.top_k[0], *weights, settings + stopped]
+    return [name, outcome.log_loss, outcome.metrics.get("val/top1"), *weights, settings + stopped]
 
 
 def weight_curve(rgb: Scores, flow: Scores) -> Picture:
