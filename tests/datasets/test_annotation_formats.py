@@ -82,12 +82,12 @@ def zipped(parts):
     return content.getvalue()
 
 
-def test_mangled_files_give_sound_events_or_an_input_error(mice, rounds=25):
+def test_mangled_files_give_sound_events_or_an_input_error(mice):
     chance, accepted = random.Random(0), 0
     for write in WRITERS:
         files = write(random_events(0))
         folder, name = write_all(mice, write.__name__, files), next(iter(files))
-        for _ in range(rounds):
+        for _ in range(25):
             mice.write(f"{folder}/{name}", mangled(files[name], chance))
             with suppress(InputError):
                 mice.check(folder, events=chance.random() < 0.5)
@@ -172,6 +172,11 @@ def test_boris_total_length_stands_for_a_file_that_is_not_there(mice, rows):
     assert mice.events("a.csv") == {"m2.mp4": [(5, 50, "a"), (60, 61, "a")]}
 
 
+def test_boris_times_with_three_decimals_after_a_comma(mice):
+    mice.write("a.tsv", AGGREGATED.replace(",", "\t") + "o\tm2.mp4\t70,000\ta\tSTATE\t1,250\t2,500")
+    assert mice.events("a.tsv") == {"m2.mp4": [(1.25, 2.5, "a")]}
+
+
 def task(start=1, end=2, **more):
     result = {"value": {"ranges": [{"start": start, "end": end}], "timelinelabels": ["a"]}}
     return {"data": {"video": "m2.mp4"}, "annotations": [{"result": [result]}], **more}
@@ -197,6 +202,7 @@ def segments(*segment, **more):
         ({"m2": segments(71, 72)}, "event 1: the event starts at 71 s"),
         ({"m2": segments(1, "soon")}, "video 'm2', at annotations.0.segment.1: .* number"),
         ({"m2": segments(1, 2, subset="spare")}, "the subset is 'spare'"),
+        ("start,end,label\n1,2,a\n3,4,A", "'A' and 'a' differ only in case"),
         ([task(project=7)], "task 1: .* set data.annotation_fps"),
         ([task(5, 4)], "task 1, result 1: the end, frame 4, is before"),
         (",background,a\n0,1,0\n2,1,0", "line 3: expected frame 1, not '2'"),
@@ -260,6 +266,13 @@ def test_units_in_a_table_for_the_only_video(dataset, table, settings, expected)
     encode(dataset.videos / "1.mp4", greys(range(6)), milliseconds=stamps)
     dataset.write("a.csv", "label," + table.replace("\n", "\na,"))
     assert dataset.events("a.csv", **settings) == {"1.mp4": [(*span, "a") for span in expected]}
+
+
+@pytest.mark.parametrize(("fps", "expected"), [(None, (0.08, 0.2, "a")), (10, (0.2, 0.5, "a"))])
+def test_frames_of_a_folder_of_pictures(dataset, fps, expected):
+    dataset.add(*(f"mouse/{n}.jpg" for n in range(5)))
+    dataset.write("a.csv", "path,start_frame,end_frame,label\nmouse,2,5,a")
+    assert dataset.events("a.csv", fps=fps) == {"mouse": [expected]}
 
 
 def test_frame_times_are_remembered_so_that_no_decoder_is_loaded(mice):

@@ -71,8 +71,7 @@ class _Export:
             if found := [names.index(name) for name in known if name in names]:
                 self._columns[role] = found[0]
         self._modifiers = [at for at, name in enumerate(names) if name.startswith("modifier")]
-        times = [self._columns[role] for role in ("start", "stop") if role in self._columns]
-        self._times = TimeCells(table, times)
+        self._times = TimeCells(table, decimal_marks=".,")  # BORIS never marks thousands.
         self._preamble = defaultdict(list)
         for line in file.lines[: table.header_line - 1]:
             key, value, *_ = [*cells_of(line, table.delimiter), "", ""]
@@ -156,12 +155,11 @@ class _Export:
         return self._times.value(record.line, record.cells[role], title)
 
     def _number(self, cell: str, record: _Record) -> float | None:
-        """A length or an offset in seconds, which BORIS writes with no mark for thousands."""
-        if cell.strip() in _NO_VALUE:
+        """A length or an offset in seconds, if the export has one."""
+        if (cell := cell.strip()) in _NO_VALUE:
             return None
-        if not re.fullmatch(r"-?[0-9]{1,9}([.,][0-9]+)?", cell.strip()):
-            raise self._table.error(record.line, f"a media length or time offset is {cell!r}")
-        return float(cell.replace(",", "."))
+        size = self._times.value(record.line, cell.removeprefix("-"), "a length or an offset")
+        return -size if cell.startswith("-") else size
 
     def _no_stop(self, record: _Record) -> InputError:
         return self._table.error(record.line, f"the START of {record.cells['label']!r} has no STOP")

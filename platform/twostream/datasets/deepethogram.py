@@ -57,7 +57,7 @@ def _marks(table: Table, at: int) -> list[int]:
 
 def _refuse_gaps(table: Table) -> None:
     """A row that is missing would shift every later event."""
-    first = int(table.rows[0][1][0] == "1")
+    first = int(_MARKS.get(table.rows[0][1][0]) == 1)
     for frame, (number, cells) in enumerate(table.rows, first):
-        if cells[0] != str(frame):
+        if cells[0].removesuffix(".0") != str(frame):
             raise table.error(number, f"expected frame {frame}, not {cells[0]!r}")

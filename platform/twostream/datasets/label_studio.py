@@ -61,7 +61,7 @@ def read_label_studio(
     records = list(map(_as_task, value if isinstance(value, list) else [value]))
     if not any(isinstance(r, dict) and {"data", "annotations"} <= r.keys() for r in records):
         return None
-    rows, disputed = [], []
+    rows, disputed, has_results = [], [], False
     for number, record in enumerate(records, 1):
         origin = f"{name}, task {number}"
         task = checked(_Task, record, origin)
@@ -78,7 +78,8 @@ def read_label_studio(
             rows.append(
                 event_row(path, label, subset, max(first - 1, 0) / rate, last / rate, where)
             )
-    if not any(row.labels for row in rows):
+        has_results |= bool(chosen.result)
+    if has_results and not any(row.labels for row in rows):
         raise InputError(f"{name} is from Label Studio, but has no `timelinelabels` results.")
     files.note(
         "Tasks annotated twice, of which the ground truth or else the last is read", disputed

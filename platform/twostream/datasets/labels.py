@@ -47,21 +47,22 @@ def ordered_classes(rows: list[Row], order: Sequence[str]) -> tuple[str, ...]:
     if not trained:
         raise InputError("The dataset names no training videos.")
     named = set().union(*{row.labels for row in rows})
-    spellings: dict[str, str] = {}
-    for name in sorted(named):
-        if (other := spellings.setdefault(" ".join(name.casefold().split()), name)) != name:
-            raise InputError(f"The classes {other!r} and {name!r} differ only in case or spaces.")
+    classes = sorted_classes(named)
     if untrained := named - trained:
         row, name = next((row, name) for row in rows for name in row.labels if name in untrained)
         raise InputError(
             f"The class {name!r} of the {row.subset} video {row.path!r} "
             f"has no training videos{did_you_mean(name, trained)}"
         )
-    return tuple(order) or sorted_classes(trained)
+    return tuple(order) or classes
 
 
 def sorted_classes(names: Iterable[str]) -> tuple[str, ...]:
-    return tuple(sorted(names, key=_numbers_by_value))
+    spellings: dict[str, str] = {}
+    for name in sorted(names):
+        if (other := spellings.setdefault(" ".join(name.casefold().split()), name)) != name:
+            raise InputError(f"The classes {other!r} and {name!r} differ only in case or spaces.")
+    return tuple(sorted(spellings.values(), key=_numbers_by_value))
 
 
 def _numbers_by_value(name: str) -> tuple[int, str]:

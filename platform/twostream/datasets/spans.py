@@ -7,7 +7,7 @@ from twostream.datasets.columns import first_cells
 from twostream.datasets.config import DataConfig
 from twostream.datasets.listing import refuse_reversed
 from twostream.datasets.table import Table, squashed
-from twostream.datasets.times import SECONDS, TimeCells
+from twostream.datasets.times import SECONDS, TimeCells, decimal_marks
 
 _FILLER = "(?:time|timestamp|ts|t|at|segment|clip|event|action|video|temporal|of|in|h+mmss|mmss)*"
 _MILLISECONDS = "ms|msecs?|millis|milliseconds?"
@@ -119,7 +119,7 @@ class SpanColumns:
 
     def _as_written(self) -> Iterator[tuple[float, float | None, str]]:
         table = self._table
-        reader = TimeCells(table, self._columns.values())
+        reader = TimeCells(table, decimal_marks(table, self._columns.values()))
 
         def time(number: int, cell: str, at: int) -> float:
             if self.in_frames:

@@ -13,9 +13,8 @@ _MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
 
 
 class TimeCells:
-    def __init__(self, table: Table, columns: Collection[int]) -> None:
-        self._table = table
-        self._marks = _decimal_marks(table, columns)
+    def __init__(self, table: Table, decimal_marks: Collection[str]) -> None:
+        self._table, self._marks = table, decimal_marks
 
     def value(self, number: int, cell: str, title: str, per_second: int = 1) -> float:
         """The seconds in a cell of row `number`. A bare number is divided by `per_second`."""
@@ -38,7 +37,7 @@ class TimeCells:
         return float(found[1])
 
 
-def _decimal_marks(table: Table, columns: Collection[int]) -> set[str]:
+def decimal_marks(table: Table, columns: Collection[int]) -> set[str]:
     """What other cells show "1.250" or "1,250" to mean, or else the table's delimiter."""
     cells = {row[at] for _, row in table.rows for at in columns}
     plain = [cell for cell in cells if not _MAYBE_THOUSANDS.fullmatch(cell)]
