@@ -211,6 +211,11 @@ def known_cause(error: BaseException | None) -> Exception | None:
     for inner in (getattr(error, "cause", None), error.__cause__, *failures):
         if found := known_cause(inner):
             return found
+    if (type(error).__module__, type(error).__name__) == ("torch", "OutOfMemoryError"):
+        return JobError(
+            "A GPU ran out of memory; free it of other work, or use a smaller network or size "
+            f"({str(error).partition(' If reserved')[0].rstrip('.')})."
+        )
     return error if isinstance(error, InputError | JobError | OSError) else None
 
 

@@ -1,5 +1,6 @@
 """The training loop on Ray Train's workers."""
 
+import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -16,6 +17,8 @@ from twostream.errors import JobError
 if TYPE_CHECKING:
     from twostream.training.task import Task
 
+log = logging.getLogger(__name__)
+
 STOP_SECONDS = 10
 _DIVERGED = "diverged.txt"
 
@@ -27,6 +30,9 @@ def while_training(tasks: Sequence["Task"]) -> Iterator[None]:
     work = partial(_train, tasks, max(1, math.floor(placement.cpus)))
     yield from while_workers_run(work, placement, config.max_restarts)
     for task in tasks:
+        if task.micro_batch_file.is_file():
+            size = task.micro_batch_file.read_json()
+            log.warning("train %s: memory ran out, so it took %d at a time", task.title, size)
         if not task.weights.is_file():
             raise JobError((task.folder / _DIVERGED).read_bytes().decode())
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 
 import psutil
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from twostream.models.card import Precision
 from twostream.training.cpu_gradients import FastGradients
@@ -58,27 +58,31 @@ def to_device(network: nn.Module, device: torch.device) -> nn.Module:
 
 def samples_that_fit(
     network: nn.Module,
-    forward_one: Callable[[], Tensor],
+    forward: Callable[[int], object],
     device: torch.device,
     workers_on_node: int,
 ) -> int:
-    """How many samples' activations fit, from what autograd keeps of one.
+    """How many samples' activations fit, given a forward pass on any number of them.
 
     It goes by total memory, not free memory, so that a resumed run splits its batches alike.
     """
-    weights = sum(parameter.nbytes for parameter in network.parameters())
-    kept = 0
-
-    def count(tensor: Tensor) -> Tensor:
-        nonlocal kept
-        kept += tensor.nbytes
-        return tensor
-
-    with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
-        forward_one()
+    buffers = [buffer.clone() for buffer in network.buffers()]
+    # Autograd keeps weights too, which cancel out here. Batch norm needs at least two samples.
+    a_sample = _bytes_kept(forward, 3) - _bytes_kept(forward, 2)
+    for buffer, before in zip(network.buffers(), buffers, strict=True):
+        buffer.copy_(before)
     if device.type == "cuda":
         memory = torch.cuda.get_device_properties(device).total_memory
     else:
         memory = psutil.virtual_memory().total // workers_on_node
+    weights = sum(parameter.nbytes for parameter in network.parameters())
     room = (memory - _COPIES_OF_WEIGHTS * weights) * _MEMORY_FOR_ACTIVATIONS
-    return max(1, math.floor(room / max(kept, 1)))
+    return max(1, math.floor(room / max(a_sample, 1)))
+
+
+def _bytes_kept(forward: Callable[[int], object], samples: int) -> int:
+    """What autograd would keep for the backward pass. It is only counted, and takes no memory."""
+    sizes: list[int] = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: sizes.append(t.nbytes), lambda t: t):
+        forward(samples)
+    return sum(sizes)

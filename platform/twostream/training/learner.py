@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from twostream.errors import InputError
+from twostream.errors import InputError, JobError
 from twostream.models.stream import Stream, blank_snippets
 from twostream.models.temporal import TemporalNetwork
 from twostream.models.tensor_files import merge_weights, read_weights
@@ -53,7 +53,6 @@ class Learner:
         self.scaler = torch.GradScaler(device.type, enabled=self._dtype == torch.float16)
 
         self.micro_batch = task.config.micro_batch or self._samples_that_fit(workers_on_node)
-        self._micro_batches = math.ceil(math.ceil(batch_size / workers) / self.micro_batch)
         self._parallel: DistributedDataParallel | None = None
         if workers > 1:
             self._parallel = DistributedDataParallel(
@@ -65,24 +64,12 @@ class Learner:
 
     def step(self, batch: Batch) -> Tensor:
         """Learn from this worker's share of a batch. Returns its summed loss and its hits."""
-        phase, parallel = self._task.phase, self._parallel
-        self.network.train()
-        for module in self._held:
-            module.eval()
-        sums = torch.zeros(2, device=self._device)
-        size = len(batch.targets)
-        count = min(self._micro_batches, max(self._batch_size // distributed.workers(), 1))
-        for number in range(count):
-            rows = slice(size * number // count, size * (number + 1) // count)
-            with parallel.no_sync() if parallel and number < count - 1 else nullcontext():
-                with distributed.CpuSyncBatchNorm() if self._syncs_on_cpu else nullcontext():
-                    measured = self._loss_and_hits(self._forward, batch, rows, self._losses)
-                # DDP averages over workers, whose shares of the batch may differ.
-                self.scaler.scale(measured[0] * distributed.workers() / self._batch_size).backward()
-            sums += measured.detach()
-        if phase.clip_norm:
+        while (sums := self._gradients(batch)) is None:
+            self.optimiser.zero_grad()
+            self._halve_micro_batch()
+        if clip_norm := self._task.phase.clip_norm:
             self.scaler.unscale_(self.optimiser)
-            nn.utils.clip_grad_norm_(self.network.parameters(), phase.clip_norm)
+            nn.utils.clip_grad_norm_(self.network.parameters(), clip_norm)
         self.scaler.step(self.optimiser)
         self.scaler.update()
         self.optimiser.zero_grad()
@@ -98,6 +85,53 @@ class Learner:
         """Those that a fusion trained end to end has learned so far, if it has any."""
         share = self.network.rgb_weight()
         return {} if share is None else {"weight/rgb": share, "weight/flow": 1 - share}
+
+    def _gradients(self, batch: Batch) -> Tensor | None:
+        """Accumulate them, and return the summed loss and the hits, or None if memory ran out."""
+        parallel, size, count = self._parallel, len(batch.targets), self._micro_batches
+        self._start_training()
+        with suppress(torch.OutOfMemoryError):  # Its traceback would hold on to the activations.
+            sums = torch.zeros(2, device=self._device)
+            for number in range(count):
+                rows = slice(size * number // count, size * (number + 1) // count)
+                with parallel.no_sync() if parallel and number < count - 1 else nullcontext():
+                    with self._shared_statistics():
+                        measured = self._loss_and_hits(self._forward, batch, rows, self._losses)
+                    # DDP averages over workers, whose shares of the batch may differ.
+                    loss = measured[0] * distributed.workers() / self._batch_size
+                    self.scaler.scale(loss).backward()
+                sums += measured.detach()
+            return sums
+        return None
+
+    @property
+    def _micro_batches(self) -> int:
+        """Every worker takes as many, and none of them is empty."""
+        share = self._batch_size / distributed.workers()
+        return min(math.ceil(math.ceil(share) / self.micro_batch), max(math.floor(share), 1))
+
+    def _halve_micro_batch(self) -> None:
+        task, workers = self._task, distributed.workers()
+        tried = min(self.micro_batch, math.ceil(self._batch_size / workers))
+        failure = f"Training {task.title} ran out of GPU memory on {tried} at a time"
+        if tried == 1:
+            raise JobError(f"{failure}; set train.gradient_checkpointing=true, or a smaller size.")
+        advice = f"{failure}; set train.micro_batch={tried // 2}."
+        if task.config.micro_batch:  # The weights depend on it, so it is not ours to change.
+            raise JobError(advice)
+        self.micro_batch = tried // 2
+        task.micro_batch_file.write_json(self.micro_batch)
+        # The other workers wait in a collective call. All are restarted, and then read that file.
+        if workers > 1:
+            raise JobError(advice)
+
+    def _start_training(self) -> None:
+        self.network.train()
+        for module in self._held:
+            module.eval()
+
+    def _shared_statistics(self) -> AbstractContextManager:
+        return distributed.CpuSyncBatchNorm() if self._syncs_on_cpu else nullcontext()
 
     def _loss_and_hits(
         self, forward: nn.Module, batch: Batch, rows: slice, losses: Sequence[Loss]
@@ -132,17 +166,23 @@ class Learner:
             ) from None
 
     def _samples_that_fit(self, workers_on_node: int) -> int:
-        if self._task.timelines:  # Windows of features are small.
-            return self._batch_size
-        model = self._task.model
-        inputs = {
-            name: blank_snippets(model.streams[name], 1, model.segments).to(self._device)
-            for name in self._task.inputs
-        }
-        with hardware.autocast(self._dtype, self._device):
-            fit = hardware.samples_that_fit(
-                self.network, lambda: self.network.eval()(inputs), self._device, workers_on_node
-            )
+        task, model = self._task, self._task.model
+
+        def forward(samples: int) -> None:
+            inputs = {
+                name: blank_snippets(model.streams[name], samples, model.segments).to(self._device)
+                for name in task.inputs
+            }
+            with hardware.autocast(self._dtype, self._device), self._shared_statistics():
+                self.network(inputs)
+
+        if task.timelines:  # Windows of features are small.
+            fit = self._batch_size
+        else:
+            self._start_training()  # Dropout and shared statistics keep tensors of their own.
+            fit = hardware.samples_that_fit(self.network, forward, self._device, workers_on_node)
+        if task.micro_batch_file.is_file():
+            fit = min(fit, task.micro_batch_file.read_json())
         return distributed.smallest(fit, self._device)
 
 

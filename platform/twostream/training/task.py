@@ -88,6 +88,11 @@ class Task:
     def history_file(self) -> Location:
         return self.folder / "history.json"
 
+    @property
+    def micro_batch_file(self) -> Location:
+        """It holds the most samples to take at a time, once more have run out of memory."""
+        return self.folder / "micro_batch.json"
+
     def history(self) -> list[Epoch]:
         """The metrics of the epochs so far."""
         try:
