@@ -256,19 +256,33 @@ def test_wrong_keys_and_a_missing_bucket_are_named(prefix, reconnect):
             request()
 
 
-def test_a_cached_file_costs_no_request_after_its_first_read(prefix, relay):
+def test_a_cached_range_costs_one_request_and_another_once_it_is_damaged(prefix, relay, tmp_path):
     content = os.urandom(100_000)
     (prefix / "file").write_bytes(content)
-    (prefix / "file").cached().read_range(0, 1)
     relay.requests.clear()
-    assert (prefix / "file").cached().read_range(40_000, 500) == content[40_000:40_500]
-    assert relay.requests == []
+
+    def requests_after_reading(start):
+        wanted = content[start : start + 500]
+        file = (prefix / "file").cached()
+        assert file.read_checked(start, 500, len(content), lambda got: got == wanted or None)
+        return len(relay.requests)
+
+    assert [requests_after_reading(start) for start in (40_000, 40_000, 0, 0)] == [1, 1, 2, 2]
+    (copy,) = (tmp_path / "cache/files").iterdir()
+    copy.write_bytes(b"damage")
+    assert [requests_after_reading(start) for start in (40_000, 40_000)] == [3, 3]
+
+
+def test_a_burst_of_threads_shares_one_client(prefix):
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda number: (prefix / str(number)).is_file(), range(8)))
+    assert s3_client._client.cache_info().misses == 1
 
 
 def test_without_room_in_the_cache_reads_go_to_s3(prefix, reconnect, tmp_path):
     reconnect(TWOSTREAM_CACHE_GB="0.000000005")
     (prefix / "file").write_bytes(b"content")
-    assert (prefix / "file").cached().read_range(1, 3) == b"ont"
+    assert (prefix / "file").cached().read_checked(1, 3, 7, bytes) == b"ont"
     with (prefix / "file").cached().local_copy() as path:
         assert path.read_bytes() == b"content"
     assert list((tmp_path / "cache/files").iterdir()) == []

@@ -41,16 +41,17 @@ def copies(folder):
     return list((folder / "files").iterdir())
 
 
-def test_any_range_is_the_remote_files(tmp_path):
-    disk, remote = DiskCache(tmp_path, SIZE), Remote("a")
+def test_any_range_that_was_kept_is_read_back(tmp_path):
+    disk, content = DiskCache(tmp_path, SIZE), Remote("a").content
+    assert disk.read_range("a", 0, 9) is None
 
     @settings(derandomize=True, deadline=None)
-    @given(st.integers(0, 2 * SIZE), st.integers(0, 2 * SIZE))
+    @given(st.integers(0, SIZE), st.integers(0, SIZE))
     def check(start, size):
-        assert disk.read_range(remote, start, size) == remote.content[start : start + size]
+        disk.keep_range("a", SIZE, start, content[start : start + size])
+        assert disk.read_range("a", start, size) == content[start : start + size]
 
     check()
-    assert remote.downloads == 1
 
 
 def test_caches_that_share_a_folder_download_once_and_keep_to_the_budget(tmp_path):
@@ -58,12 +59,26 @@ def test_caches_that_share_a_folder_download_once_and_keep_to_the_budget(tmp_pat
 
     def read_all(_):
         disk = DiskCache(tmp_path, 3 * SIZE)
-        return [disk.read_range(remote, 0, 9) for remote in remotes * 3]
+        return [disk.whole_file(remote) for remote in remotes * 3]
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(read_all, range(4)))
     assert [remote.downloads for remote in remotes] == [1, 1, 1, 0, 0]
     assert sum(copy.stat().st_size for copy in copies(tmp_path)) == 3 * SIZE
+
+
+def test_a_store_larger_than_the_cache_neither_evicts_nor_keeps_looking_for_room(
+    tmp_path, monkeypatch
+):
+    disk, listings, held = DiskCache(tmp_path, 3 * SIZE), [], DiskCache._held
+    monkeypatch.setattr(DiskCache, "_held", lambda self: listings.append(1) or held(self))
+    shards = [f"shard {number}" for number in range(2000)]
+    for start in (0, 10):
+        for shard in shards:
+            disk.keep_range(shard, SIZE, start, b"0123456789")
+    kept = [disk.read_range(shard, 0, 20) for shard in shards]
+    assert kept == [b"0123456789" * 2] * 3 + [None] * 1997
+    assert len(listings) == 4
 
 
 def test_only_a_long_unused_copy_makes_way(tmp_path):
@@ -86,13 +101,8 @@ def test_only_a_long_unused_copy_makes_way(tmp_path):
 )
 def test_a_damaged_copy_is_never_served_and_is_fetched_again(tmp_path, damage):
     disk, remote = DiskCache(tmp_path, SIZE), Remote("a")
-    disk.read_range(remote, 0, 1)
-    damage(*copies(tmp_path))
-    assert disk.read_range(remote, 200, 9) is None
-    assert disk.read_range(remote, 200, 9) == remote.content[200:209]
-    damage(*copies(tmp_path))
-    path = disk.whole_file(remote) or disk.whole_file(remote)
-    assert path.read_bytes() == remote.content
+    damage(disk.whole_file(remote))
+    assert disk.whole_file(remote).read_bytes() == remote.content
 
 
 def test_a_download_that_was_killed_is_not_taken_for_a_copy(tmp_path):
@@ -102,7 +112,7 @@ def test_a_download_that_was_killed_is_not_taken_for_a_copy(tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         DiskCache(tmp_path, SIZE).whole_file(Killed("a"))
-    assert DiskCache(tmp_path, SIZE).read_range(Remote("a"), 0, 9) == Remote("a").content[:9]
+    assert DiskCache(tmp_path, SIZE).whole_file(Remote("a")).read_bytes() == Remote("a").content
 
 
 def test_a_changed_file_is_fetched_again(tmp_path):
@@ -114,7 +124,9 @@ def test_a_changed_file_is_fetched_again(tmp_path):
 
 def test_a_folder_that_cannot_be_made_only_turns_the_cache_off(tmp_path):
     (tmp_path / "file").touch()
-    assert DiskCache(tmp_path / "file", SIZE).read_range(Remote("a"), 0, 9) is None
+    disk = DiskCache(tmp_path / "file", SIZE)
+    disk.keep_range("a", SIZE, 0, b"content")
+    assert disk.read_range("a", 0, 9) is disk.whole_file(Remote("a")) is None
 
 
 @pytest.mark.parametrize("size", ["lots", "-1", "inf", "10GB"])

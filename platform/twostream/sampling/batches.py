@@ -2,9 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice, tee
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +15,9 @@ import torch
 from torch import Tensor
 
 from twostream.objectives import targets_of
-from twostream.sampling.clip import ClipSource
+from twostream.sampling.clip import Clip, ClipSource, rows_needed
 from twostream.sampling.config import AugmentConfig, Example, FrameInput
+from twostream.sampling.read_ahead import BYTES_AHEAD, Wanted, read_ahead
 from twostream.sampling.snippets import Snippets
 from twostream.sampling.views import View, random_views
 
@@ -36,19 +40,34 @@ class BatchReader:
     inputs: Mapping[str, FrameInput]
     classes: int
     threads: int = 1
+    bytes_ahead: int = BYTES_AHEAD
 
     def read(self, draws: Sequence[Draw]) -> Batch:
+        (batch,) = self.stream([draws])
+        return batch
+
+    def stream(self, batches: Iterable[Sequence[Draw]]) -> Iterator[Batch]:
+        """The batches of these draws, with the rows of those to come fetched meanwhile."""
+        batches, to_come = tee(batches)
+        clips = read_ahead(chain.from_iterable(to_come), self._wanted, self.bytes_ahead)
+        with closing(clips), ThreadPoolExecutor(self.threads) as pool:
+            for draws in batches:
+                yield self._decode(draws, (clip for _, clip in islice(clips, len(draws))), pool)
+
+    def _wanted(self, draw: Draw) -> Wanted:
+        rows = partial(rows_needed, self.inputs.values(), draw.views)
+        return Wanted(self.datasets[draw.example.dataset], draw.example.sample, rows)
+
+    def _decode(self, draws: Sequence[Draw], clips: Iterable[Clip], pool: Executor) -> Batch:
         shape = len(draws), len(draws[0].views)
         batch = {name: Snippets.empty(snippet, *shape) for name, snippet in self.inputs.items()}
 
-        def fill(position: int) -> None:
-            example, views = draws[position]
-            clip = self.datasets[example.dataset].clip(example.sample)
+        def fill(position: int, clip: Clip) -> None:
             for name, snippets in batch.items():
-                snippets.fill(position, clip, self.inputs[name], views)
+                snippets.fill(position, clip, self.inputs[name], draws[position].views)
 
-        with ThreadPoolExecutor(self.threads) as pool:  # decoding releases the GIL
-            list(pool.map(fill, range(len(draws))))
+        # Decoding releases the GIL.
+        list((pool.map if self.threads > 1 else map)(fill, range(len(draws)), clips))
         targets = targets_of([example.sample.labels for example, _ in draws], self.classes)
         datasets = torch.tensor([example.dataset for example, _ in draws])
         return Batch(batch, torch.from_numpy(targets), datasets)

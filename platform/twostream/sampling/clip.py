@@ -1,13 +1,16 @@
 """One sample's frames and fields, whether they come from a store or from a file."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from twostream.datasets.sample import Sample
+from twostream.sampling.config import FlowInput, FrameInput, sources
 from twostream.sampling.timing import Timing
+from twostream.sampling.views import View
 from twostream.storage import Location
 from twostream.store import codec
 from twostream.store.codec import Blob, QuantisedField
@@ -16,6 +19,7 @@ from twostream.store.reader import Store
 from twostream.store.video import StoredVideo
 
 ReadRows = Callable[[Source, Sequence[int]], Sequence[Blob]]
+Rows = Mapping[Source, Collection[int]]
 
 
 class Clip:
@@ -28,6 +32,16 @@ class Clip:
     def with_timing(self, timing: Timing) -> "Clip":
         """Another stretch of the same video."""
         return Clip(timing, self.height, self._read)
+
+    def with_blobs(self, blobs: dict[tuple[Source, int], Blob]) -> "Clip":
+        """The same, with these rows already read."""
+
+        def read(source: Source, rows: Sequence[int]) -> Sequence[Blob]:
+            if all((source, row) in blobs for row in rows):
+                return [blobs[source, row] for row in rows]
+            return self._read(source, rows)
+
+        return Clip(self.timing, self.height, read)
 
     def frames(self, rows: Sequence[int]) -> list[np.ndarray]:
         """uint8 [H,W,3] each."""
@@ -58,9 +72,40 @@ class ClipSource:
     def store(self) -> Store:
         return Store(self.root, self.cache_shards)
 
-    def clip(self, sample: Sample) -> Clip:
-        video = self.store.video(sample.content)
+    @cached_property
+    def layers(self) -> dict[Source, Layer]:
+        return {"frames": FRAMES, **self.flow_layers}
+
+    def only_for(self, snippets: Iterable[FrameInput]) -> "ClipSource":
+        """Without flow if they read none, so that its index is never opened."""
+        if any(sources(snippet) != ("frames",) for snippet in snippets):
+            return self
+        return replace(self, flow_layers={})
+
+    def prepare_for_forks(self) -> None:
+        """Open the indexes here, once for all the processes that are forked from now on."""
+        for layer in self.layers.values():
+            self.store.index(layer).prepare_for_forks()
+
+    def clip(self, sample: Sample, video: StoredVideo | None = None) -> Clip:
+        """`video` is the sample's, if the caller has it already."""
+        video = video or self.store.video(sample.content)
         return stored_clip(video, self.flow_layers, self.fps, sample.start, sample.end)
+
+
+def rows_needed(
+    snippets: Iterable[FrameInput], views: Sequence[View], timing: Timing
+) -> dict[Source, set[int]]:
+    """The stored rows from which these views are made."""
+    needed: dict[Source, set[int]] = defaultdict(set)
+    for snippet in snippets:
+        for moment in {view.moment for view in views}:
+            if isinstance(snippet, FlowInput):
+                for motion in timing.motions(snippet, moment):
+                    needed[motion.direction].update(motion.rows)
+            else:
+                needed["frames"].update(timing.frames(snippet, moment))
+    return needed
 
 
 def stored_clip(

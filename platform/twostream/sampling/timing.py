@@ -15,8 +15,7 @@ import numpy as np
 from twostream.errors import InputError
 from twostream.sampling.config import FlowInput, FrameInput
 from twostream.store.layers import Direction
-
-_ROUNDING_SECONDS = 1e-3  # Many containers keep timestamps in whole milliseconds.
+from twostream.store.span import frames_in_span
 
 
 class Motion(NamedTuple):
@@ -51,11 +50,8 @@ class Timing:
             if start or end:
                 raise InputError("Imported frames have no times, so a list cannot name spans.")
             return cls(np.arange(seconds), 0, seconds - 1, step)
-        count = len(seconds)
-        bounds = np.array([start, np.inf if end is None else end]) - _ROUNDING_SECONDS
-        first, stop = np.searchsorted(seconds, bounds).tolist()
-        first = min(first, count - 1)
-        return cls(seconds * fps if fps else np.arange(count), first, max(stop - 1, first), step)
+        frames = frames_in_span(seconds, start, end)
+        return cls(seconds * fps if fps else np.arange(len(seconds)), frames[0], frames[-1], step)
 
     def frames(self, snippet: FrameInput, moment: float) -> list[int]:
         """The frame nearest to each of the snippet's times. Past the end, the last one repeats."""

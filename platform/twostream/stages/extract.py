@@ -16,6 +16,7 @@ from twostream.sampling.clip import ClipSource
 from twostream.sampling.timing import usual_rate
 from twostream.store.naming import record_names
 from twostream.store.reader import Store
+from twostream.store.span import ROUNDING_SECONDS
 from twostream.store.upkeep import prepare_store
 from twostream.tracking.runs import Run
 
@@ -155,7 +156,7 @@ def _spans_past_the_end(store: Store, catalog: Catalog, failed: dict[str, str]) 
         # The index only estimates the length of a video whose rate varies.
         if span.start > seconds / 2:
             times = store.video(span.content).times
-            if times is not None and span.start > times[-1] + 1e-3:
+            if times is not None and span.start > times[-1] + ROUNDING_SECONDS:
                 reasons[span.id] = f"It starts after the video's last frame, at {times[-1]:.2f} s."
     return reasons
 

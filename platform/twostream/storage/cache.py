@@ -1,19 +1,16 @@
 """Copies of remote files on the local disk, shared by the processes of one machine.
 
-Files are admitted until the budget is full, and only those long unused are evicted. Training reads
-at random, so evicting the least recently used would download a whole shard for every sample.
+Files are admitted until the budget is full, and only those long unused are evicted. The copy of a
+shard has only the ranges that were fetched anyway, so the cache never adds to what training reads.
 """
 
 import hashlib
-import math
 import os
 import shutil
 import time
 import zlib
-from array import array
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO, Protocol
@@ -26,7 +23,6 @@ from twostream.errors import InputError
 DEFAULT_GB = 50
 UNUSED_SECONDS = 15 * 60
 _RECHECK_SECONDS = UNUSED_SECONDS / 3
-_BLOCK_BYTES = 2**14  # Each block has a checksum, so a read is verified without the whole file.
 _DISK_LEFT_FREE = 0.1
 
 
@@ -40,26 +36,6 @@ class Remote(Protocol):
     def download_into(self, file: BinaryIO) -> None: ...
 
 
-@dataclass(frozen=True)
-class _Copy:
-    path: Path
-    crc32s: array
-
-    def read(self, start: int, size: int) -> bytes | None:
-        """None if the copy is gone or damaged."""
-        first, stop = start // _BLOCK_BYTES, math.ceil((start + size) / _BLOCK_BYTES)
-        try:
-            with self.path.open("rb", buffering=0) as file:
-                file.seek(first * _BLOCK_BYTES)
-                blocks = file.read((stop - first) * _BLOCK_BYTES)
-        except OSError:
-            return None
-        if array("I", _crc32s(blocks)) != self.crc32s[first:stop]:
-            return None
-        skipped = start - first * _BLOCK_BYTES
-        return blocks[skipped : skipped + size]
-
-
 class DiskCache:
     """It never fails a read: where it cannot help, it returns None."""
 
@@ -68,69 +44,70 @@ class DiskCache:
             folder / name for name in ("files", "checksums", "locks")
         )
         self._budget_bytes = budget_bytes
-        # For each URI, its copy if it has one, and when to check that again.
-        self._known: dict[str, tuple[_Copy | None, float]] = {}
+        self._full_until = 0.0  # Finding that there is no room takes a listing, so it is rare.
 
-    def read_range(self, remote: Remote, start: int, size: int) -> bytes | None:
-        """The file must never be rewritten, because only the first call asks for its version."""
-        copy, until = self._known.get(remote.uri, (None, -math.inf))
-        if time.monotonic() > until:
-            if not (copy and _touch(copy.path)):
-                copy = self._fetch(remote)
-            self._known[remote.uri] = copy, time.monotonic() + _RECHECK_SECONDS
-        if copy is None:
-            return None
-        if (content := copy.read(start, size)) is None:
-            self._known.pop(remote.uri, None)
-            self._discard(copy.path.name)
-        return content
+    def read_range(self, uri: str, start: int, size: int) -> bytes | None:
+        """The caller must check them, because what was never kept reads as zeros."""
+        if self._budget_bytes:
+            with suppress(OSError), (self._files / _key(uri)).open("rb", buffering=0) as file:
+                os.utime(file.fileno())
+                return os.pread(file.fileno(), size, start)
+        return None
+
+    def keep_range(self, uri: str, file_size: int, start: int, content: bytes) -> None:
+        """Its first range takes room for the whole file."""
+        if not self._budget_bytes:
+            return
+        path = self._files / _key(uri)
+        with suppress(OSError):
+            if not path.exists() and time.monotonic() >= self._full_until:
+                with self._locked(path):
+                    if not (path.exists() or self._reserve(path, file_size)):
+                        self._full_until = time.monotonic() + _RECHECK_SECONDS
+            with path.open("r+b", buffering=0) as file:
+                os.pwrite(file.fileno(), content, start)
 
     def whole_file(self, remote: Remote) -> Path | None:
         """A verified copy of the file's current version."""
-        if copy := self._fetch(remote):
-            with suppress(OSError):
-                if _file_crc32s(copy.path) == copy.crc32s:
-                    return copy.path
-            self._discard(copy.path.name)
-        return None
-
-    def _fetch(self, remote: Remote) -> _Copy | None:
         if not self._budget_bytes:
             return None
         version, size = remote.version()
-        key = hashlib.sha256(f"{remote.uri} {version}".encode()).hexdigest()[:32]
-        path, checksums = self._files / key, self._checksums / key
+        path = self._files / _key(f"{remote.uri} {version}")
+        checksum = self._checksums / path.name  # It is written last, so a kill leaves none.
         try:
-            for folder in (self._files, self._checksums, self._locks):
-                folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            with FileLock(self._locks / key[:2]):  # one process downloads while the others wait
-                # The checksums are written last, so a kill in the middle leaves too few.
-                expected_bytes = 4 * math.ceil(size / _BLOCK_BYTES)
-                if not (_touch(path) and _size(checksums) == expected_bytes):
+            with self._locked(path):  # One process downloads while the others wait.
+                if not (_touch(path) and checksum.exists() and checksum.read_bytes() == _crc(path)):
                     if not self._reserve(path, size):
                         return None
                     with path.open("r+b") as file:
                         remote.download_into(file)
-                    checksums.write_bytes(_file_crc32s(path).tobytes())
-                return _Copy(path, array("I", checksums.read_bytes()))
-        except OSError:  # a full or read-only disk only costs speed
-            self._discard(key)
+                    checksum.write_bytes(_crc(path))
+                return path
+        except OSError:  # A full or read-only disk only costs speed.
+            self._discard(path.name)
             return None
+
+    def _locked(self, path: Path) -> FileLock:
+        for folder in (self._files, self._checksums, self._locks):
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        return FileLock(self._locks / path.name[:2])
 
     def _reserve(self, path: Path, size: int) -> bool:
         """Make an empty file of this size, if there is room for it."""
         with FileLock(self._locks / "room"):
             self._discard(path.name)
-            held = sorted(self._held())
+            held = sorted(self._held(), key=lambda each: each[1].st_mtime)
             disk = shutil.disk_usage(self._files)
+            unfilled = sum(max(each.st_size - 512 * each.st_blocks, 0) for _, each in held)
             room = min(
-                self._budget_bytes - sum(each_size for _, each_size, _ in held),
-                disk.free - _DISK_LEFT_FREE * (disk.used + disk.free),
+                self._budget_bytes - sum(each.st_size for _, each in held),
+                disk.free - unfilled - _DISK_LEFT_FREE * (disk.used + disk.free),
             )
-            unused = [each for each in held if time.time() - each[0] > UNUSED_SECONDS]
-            if size > room + sum(each_size for _, each_size, _ in unused):
+            long_ago = time.time() - UNUSED_SECONDS
+            unused = {key: each.st_size for key, each in held if each.st_mtime < long_ago}
+            if size > room + sum(unused.values()):
                 return False
-            for _, freed, key in unused:
+            for key, freed in unused.items():
                 if size > room:
                     self._discard(key)
                     room += freed
@@ -138,12 +115,10 @@ class DiskCache:
                 file.truncate(size)
             return True
 
-    def _held(self) -> Iterator[tuple[float, int, str]]:
-        """When each copy was last used, its size and its key."""
+    def _held(self) -> Iterator[tuple[str, os.stat_result]]:
         for file in self._files.iterdir():
             with suppress(FileNotFoundError):
-                status = file.stat()
-                yield status.st_mtime, status.st_size, file.name
+                yield file.name, file.stat()
 
     def _discard(self, key: str) -> None:
         for folder in (self._checksums, self._files):
@@ -160,17 +135,16 @@ def shared_cache() -> DiskCache:
     return DiskCache(Path(folder), round(float(gigabytes) * 10**9))
 
 
-def _crc32s(content: bytes) -> Iterator[int]:
-    view = memoryview(content)
-    return (zlib.crc32(view[at : at + _BLOCK_BYTES]) for at in range(0, len(view), _BLOCK_BYTES))
+def _key(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()[:32]
 
 
-def _file_crc32s(path: Path) -> array:
-    crc32s = array("I")
+def _crc(path: Path) -> bytes:
+    crc32 = 0
     with path.open("rb") as file:
-        while chunk := file.read(256 * _BLOCK_BYTES):
-            crc32s.extend(_crc32s(chunk))
-    return crc32s
+        while chunk := file.read(2**22):
+            crc32 = zlib.crc32(chunk, crc32)
+    return crc32.to_bytes(4)
 
 
 def _touch(path: Path) -> bool:
@@ -180,7 +154,3 @@ def _touch(path: Path) -> bool:
     except OSError:
         return False
     return True
-
-
-def _size(path: Path) -> int | None:
-    return path.stat().st_size if path.exists() else None

@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from pydantic_core import to_json
+
+T = TypeVar("T")
 
 
 class Entry(NamedTuple):
@@ -85,6 +87,12 @@ class Location(ABC):
     @abstractmethod
     def read_range(self, start: int, size: int) -> bytes:
         """Bytes of a file that is never rewritten; fewer than `size` if it ends early."""
+
+    def read_checked(
+        self, start: int, size: int, file_size: int, parse: Callable[[bytes], T | None]
+    ) -> T | None:
+        """What `parse` makes of a range. It gives None for wrong bytes, so a cache may try any."""
+        return parse(self.read_range(start, size))
 
     @abstractmethod
     def local_copy(self) -> AbstractContextManager[Path]:

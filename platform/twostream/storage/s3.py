@@ -187,9 +187,15 @@ class S3Location(Location):
 class _CachedS3Location(S3Location):
     """Read from the local disk if the cache has room for it, and otherwise from S3."""
 
-    def read_range(self, start: int, size: int) -> bytes:
-        content = shared_cache().read_range(self, start, size)
-        return super().read_range(start, size) if content is None else content
+    def read_checked(
+        self, start: int, size: int, file_size: int, parse: Callable[[bytes], T | None]
+    ) -> T | None:
+        cache = shared_cache()
+        if (kept := cache.read_range(self.uri, start, size)) and (parsed := parse(kept)):
+            return parsed
+        if parsed := parse(content := self.read_range(start, size)):
+            cache.keep_range(self.uri, file_size, start, content)
+        return parsed
 
     @contextmanager
     def local_copy(self) -> Iterator[Path]:

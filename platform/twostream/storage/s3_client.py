@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
@@ -25,13 +26,14 @@ _TRANSIENT_ERRORS = (
 )
 
 has_answered = threading.Event()
+_client_locks: dict[int, threading.Lock] = defaultdict(threading.Lock)  # by process id
 
 
 def request(uri: str, operation: Callable[[Any], T]) -> T:
     """`operation(client)`, repeated from its start for as long as a failure may be transient."""
     try:
         result = retry(
-            lambda: operation(_client(os.getpid())),
+            lambda: operation(_own_client()),
             _should_retry,
             f"S3 is not answering; trying again for up to {OUTAGE_SECONDS} seconds.",
         )
@@ -62,6 +64,11 @@ def _should_retry(error: Exception, failing_seconds: float) -> bool:
     return is_transient(error) and failing_seconds < patience
 
 
+def _own_client() -> Any:
+    with _client_locks[process_id := os.getpid()]:  # Otherwise each thread of a burst makes one.
+        return _client(process_id)
+
+
 @cache
 def _client(process_id: int) -> Any:
     """Each process has its own client, because connections must not be shared across a fork."""
@@ -70,7 +77,7 @@ def _client(process_id: int) -> Any:
         retries={"mode": "standard", "total_max_attempts": 1},
         connect_timeout=_CONNECT_SECONDS,
         read_timeout=20,
-        max_pool_connections=32,
+        max_pool_connections=64,  # enough for reading ahead while a checkpoint is sent
         # Some compatible servers reject boto's default checksums. Uploads carry an MD5 instead.
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",

@@ -4,20 +4,21 @@ import json
 import operator
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise, starmap
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from twostream.storage import Entry, Location
+from twostream.store.details import LayerDetails
 from twostream.store.shard import (
     SEGMENT_FRAMES,
     SEGMENT_SCHEMA,
-    RowDetails,
     Segment,
     Shard,
     content_of,
@@ -28,7 +29,6 @@ from twostream.store.shard import (
 
 SUMMARY_AFTER_RECORDS = 256
 _RECORDS_AT_ONCE = 256
-_DETAILS_KEPT = 2**25  # rows a layer, at 8 bytes each, or 16 with times
 
 
 class Placed(NamedTuple):
@@ -83,8 +83,6 @@ class LayerIndex:
         self._record_ends = list(accumulate(record.segments for record in self._records))
         # Only shards whose record can be read have a size.
         self.shard_sizes = {shards[record.version]: record.shard_size for record in self._records}
-        self._details: dict[Shard, dict[int, RowDetails]] = {}
-        self._details_kept = 0
         self._find_rows()
         self._columns = self._table.columns
 
@@ -98,15 +96,16 @@ class LayerIndex:
             self._table = self._table.set_column(0, "video", pa.nulls(len(contents), pa.string()))
         for row in self._format_1_rows:
             contents[row] = content_of(videos[row], contents[row])
-        self._main_rows = dict(zip(contents, range(len(contents)), strict=True))
+        main_rows = dict(zip(contents, range(len(contents)), strict=True))
         self._other_rows: dict[str, list[int]] = defaultdict(list)  # Most videos have none.
-        if len(self._main_rows) < len(contents):
+        if len(main_rows) < len(contents):
             for row, content in enumerate(contents):
-                if row != self._main_rows[content]:
+                if row != main_rows[content]:
                     self._other_rows[content].append(row)
-        self._mark_whole_videos()
+        self._mark_whole_videos(main_rows)
+        self._main_rows: Mapping[str, int] = main_rows
 
-    def _mark_whole_videos(self) -> None:
+    def _mark_whole_videos(self, main_rows: dict[str, int]) -> None:
         """A whole video's main row becomes that of its last segment, which gives its length."""
         lasts, starts, errors = (self._table[n].to_pylist() for n in ("last", "start", "error"))
         self._is_whole = bytearray(
@@ -114,11 +113,11 @@ class LayerIndex:
             for last, start, error in zip(lasts, starts, errors, strict=True)
         )
         for content, others in self._other_rows.items():
-            rows = [*others, self._main_rows[content]]
+            rows = [*others, main_rows[content]]
             present = {starts[row]: row for row in rows if not errors[row]}
             end = min((start for start, row in present.items() if lasts[row]), default=None)
             if end is not None and all(at in present for at in range(0, end, SEGMENT_FRAMES)):
-                self._main_rows[content] = main = present[end]
+                main_rows[content] = main = present[end]
                 self._is_whole[main] = True
                 others[:] = (row for row in rows if row != main)
 
@@ -140,9 +139,9 @@ class LayerIndex:
 
     def placed(self, content: str) -> list[Placed]:
         """Every segment and failure that was recorded for the video."""
-        if content not in self._main_rows:
+        if (main := self._main_rows.get(content)) is None:
             return []
-        rows = (*self._other_rows.get(content, ()), self._main_rows[content])
+        rows = (*self._other_rows.get(content, ()), main)
         return [
             Placed(self._segment(r), self._shards[bisect_right(self._record_ends, r)]) for r in rows
         ]
@@ -204,15 +203,41 @@ class LayerIndex:
         rows = sorted(self._format_1_rows, key=planned.__getitem__)
         return {videos[row]: sources[row] for row in rows}
 
-    def details(self, placed: Placed) -> RowDetails:
-        """Shards are read at random, so the first ones stay in memory and none makes way."""
-        segment, shard = placed
-        if (details := self._details.get(shard)) is None:
-            details = shard.read_details()
-            if self._details_kept < _DETAILS_KEPT:
-                self._details[shard] = details
-                self._details_kept += sum(len(each.sizes) for each in details.values())
-        return details[segment.offset]
+    def position(self, content: str) -> int:
+        """A number by which videos sort as they lie in the shards."""
+        return self._main_rows.get(content, -1)
+
+    @cached_property
+    def details(self) -> LayerDetails:
+        rows = starmap(range, pairwise([0, *self._record_ends]))
+        return LayerDetails(self._table, dict(zip(self._shards, rows, strict=True)))
+
+    def prepare_for_forks(self) -> None:
+        """Let processes that are forked from now on use this index without copying it."""
+        _ = self.details
+        if isinstance(self._main_rows, dict):
+            self._main_rows = _SortedRows(self._main_rows)
+
+
+class _SortedRows(Mapping[str, int]):
+    """It is slower than a dict, but has no reference counts that a look-up would change."""
+
+    def __init__(self, rows: dict[str, int]) -> None:
+        contents = np.array([content.encode() for content in rows], np.bytes_)
+        order = contents.argsort()
+        self._contents, self._rows = contents[order], np.array(list(rows.values()))[order]
+
+    def __getitem__(self, content: str) -> int:
+        at = self._contents.searchsorted(key := content.encode())
+        if at == len(self) or self._contents[at] != key:
+            raise KeyError(content)
+        return int(self._rows[at])
+
+    def __iter__(self) -> Iterator[str]:
+        return map(bytes.decode, self._contents)
+
+    def __len__(self) -> int:
+        return len(self._contents)
 
 
 def _read_summary(file: Location, shards: dict[str, Shard]) -> tuple[list[_Record], list[pa.Table]]:

@@ -6,9 +6,9 @@ from functools import cache
 from twostream.errors import JobError
 from twostream.store.index import LayerIndex, Placed
 from twostream.store.layers import FRAMES
+from twostream.store.ranges import read_ranges, row_range
 from twostream.store.reader import Store
 from twostream.store.shard import Segment, Shard, content_of, write_shard
-from twostream.store.video import read_rows
 
 
 def prune(store: Store) -> dict[str, int]:
@@ -72,7 +72,8 @@ def _rewrite(index: LayerIndex, shard: Shard, segments: list[Segment]) -> int:
     with write_shard(index.root) as writer:
         for segment in segments:
             placed = Placed(segment, shard)
-            rows = read_rows(index, placed, slice(0, None)) if segment.rows else []
-            times = index.details(placed).times if rows else None
+            whole = row_range(index, placed, slice(0, None))
+            rows = read_ranges([whole])[whole] if segment.rows else []
+            times = index.details.of(*placed).times if rows else None
             writer.add(segment, rows, None if times is None else times.tolist())
     return writer.shard.data.size()

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -105,6 +106,9 @@ class Shard:
     layer_root: Location
     name: str
 
+    def __hash__(self) -> int:
+        return hash(self.name)  # Every read asks for this several times.
+
     @property
     def data(self) -> Location:
         return self.layer_root / f"shards/{self.name}.parquet"
@@ -128,14 +132,8 @@ class Shard:
     def read_details(self) -> dict[int, RowDetails]:
         """By each segment's offset."""
         record = self.read_record(["offset", "sizes", "crc32s", "times"])
-        return {
-            offset.as_py(): RowDetails(
-                sizes.values.to_numpy(),
-                crc32s.values.to_numpy(),
-                times.values.to_numpy() if times.is_valid else None,
-            )
-            for offset, sizes, crc32s, times in zip(*record.columns, strict=True)
-        }
+        columns = (_lists(record[name].combine_chunks()) for name in RowDetails._fields)
+        return dict(zip(record["offset"].to_pylist(), map(RowDetails, *columns), strict=True))
 
     def is_sound(self) -> bool:
         """Whether the whole file matches the checksum in its commit record."""
@@ -199,6 +197,15 @@ def write_shard(layer_root: Location) -> Iterator[ShardWriter]:
         about = {"size": str(path.stat().st_size), "sha256": _sha256(path)}
     record = pa.Table.from_pylist(writer.entries, RECORD_SCHEMA.with_metadata(about))
     write_parquet(shard.commit, record)
+
+
+def _lists(column: pa.ListArray) -> list:
+    """Each list as an array, or None if it is null."""
+    values, bounds = column.values.to_numpy(), pairwise(column.offsets.to_pylist())
+    return [
+        values[start:stop] if is_valid else None
+        for (start, stop), is_valid in zip(bounds, column.is_valid().to_pylist(), strict=True)
+    ]
 
 
 def _fill_in_offsets(entries: list[dict], footer: pq.FileMetaData) -> None:

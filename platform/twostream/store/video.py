@@ -1,19 +1,18 @@
 """One video's rows in a store."""
 
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from twostream.errors import InputError, JobError
+from twostream.errors import InputError
 from twostream.store import codec
 from twostream.store.codec import Blob
 from twostream.store.index import LayerIndex, Placed
 from twostream.store.layers import FRAMES, Layer
-from twostream.store.shard import LENGTH_PREFIX_BYTES, SEGMENT_FRAMES
-
-_ROUNDING_SECONDS = 1e-6
+from twostream.store.ranges import RowRange, read_ranges, row_range
+from twostream.store.shard import SEGMENT_FRAMES
+from twostream.store.span import frames_in_span
 
 
 class StoredVideo:
@@ -25,7 +24,7 @@ class StoredVideo:
         self.content, self._title = content, title
         self._index, self._cache_shards = index, cache_shards
         self._chains: dict[Layer, list[Placed]] = {}
-        chain = self._chain(FRAMES)
+        chain = self.chain(FRAMES)
         first, last = chain[0].segment, chain[-1].segment
         self.num_frames = last.start + last.rows
         self.fps = first.fps  # 0 if it was imported
@@ -37,8 +36,8 @@ class StoredVideo:
         if not self.fps:
             return None
         times = np.arange(self.num_frames) / self.fps  # Format 1 recorded none.
-        for placed in self._chain(FRAMES):
-            if (recorded := self._index(FRAMES).details(placed).times) is not None:
+        for placed in self.chain(FRAMES):
+            if (recorded := self._index(FRAMES).details.of(*placed).times) is not None:
                 times[placed.segment.start :][: len(recorded)] = recorded
         return times
 
@@ -48,23 +47,26 @@ class StoredVideo:
             return range(self.num_frames)
         if self.times is None:
             raise InputError("An imported video has no frame rate, so it has no spans in seconds.")
-        bounds = np.array([start, np.inf if end is None else end]) - _ROUNDING_SECONDS
-        first, stop = np.searchsorted(self.times, bounds).tolist()
-        first = min(first, self.num_frames - 2)
-        return range(first, max(stop, first + 2))
+        frames = frames_in_span(self.times, start, end)
+        first = min(frames.start, self.num_frames - 2)
+        return range(first, max(frames.stop, first + 2))
+
+    def ranges(self, layer: Layer, rows: Iterable[int]) -> list[RowRange]:
+        """Where the rows lie: a range for each run of neighbours at the layer's step."""
+        chain, index, rising = self.chain(layer), self._index(layer), sorted(set(rows))
+        self._require_rows(layer, rising)
+        ranges = []
+        for first, last in _runs(rising, layer.step):
+            number, within = divmod(first, SEGMENT_FRAMES)
+            ranges.append(row_range(index, chain[number], slice(within, within + last - first + 1)))
+        return ranges
 
     def blobs(self, layer: Layer, rows: Iterable[int]) -> list[Blob]:
-        """The encoded rows, with one read for each run of neighbours at the layer's step."""
-        chain, index = self._chain(layer), self._index(layer)
+        """The encoded rows, with one read for each of their ranges."""
         wanted = [int(row) for row in rows]
-        self._require_rows(layer, wanted)
         found: dict[int, Blob] = {}
-        for first, last in _runs(sorted(set(wanted)), layer.step):
-            number, within = divmod(first, SEGMENT_FRAMES)
-            span = slice(within, within + last - first + 1)
-            found.update(
-                enumerate(read_rows(index, chain[number], span, self._cache_shards), first)
-            )
+        for each in self.ranges(layer, wanted):
+            found.update(enumerate(read_ranges([each], self._cache_shards)[each], each.first_row))
         return [found[row] for row in wanted]
 
     def frames(self, indices: Iterable[int]) -> np.ndarray:
@@ -85,14 +87,15 @@ class StoredVideo:
         return fields
 
     def _require_rows(self, layer: Layer, rows: Sequence[int]) -> None:
-        last = self._chain(layer)[-1].segment
+        last = self.chain(layer)[-1].segment
         count = last.start + last.rows
         if outside := [row for row in rows if not 0 <= row < count]:
             raise IndexError(
                 f"{self._title} has rows 0 to {count - 1} in {layer.name}, not {outside[0]}"
             )
 
-    def _chain(self, layer: Layer) -> list[Placed]:
+    def chain(self, layer: Layer) -> list[Placed]:
+        """Its segments in the layer, from the first to the last."""
         if not (chain := self._chains.get(layer) or self._index(layer).chain(self.content)):
             raise InputError(
                 f"The layer {layer.name} lacks all or part of {self._title!r}; "
@@ -100,28 +103,6 @@ class StoredVideo:
             )
         self._chains[layer] = chain
         return chain
-
-
-def read_rows(index: LayerIndex, placed: Placed, span: slice, cached: bool = False) -> list[Blob]:
-    """Some of a segment's rows, in one read, each checked against its CRC-32."""
-    segment, shard = placed
-    try:
-        sizes, crc32s, _ = index.details(placed)
-        skipped, lengths = sizes[: span.start].tolist(), sizes[span].tolist()
-        start = segment.offset + sum(skipped) + LENGTH_PREFIX_BYTES * len(skipped)
-        file = shard.data.cached() if cached else shard.data
-        content = file.read_range(start, sum(lengths) + LENGTH_PREFIX_BYTES * len(lengths))
-    except FileNotFoundError:
-        raise JobError(f"The shard {shard.data} is gone; `twostream extract` mends it.") from None
-    rows: list[Blob] = []
-    view, end = memoryview(content), 0
-    for length in lengths:
-        end += LENGTH_PREFIX_BYTES + length
-        rows.append(view[end - length : end])
-    if [zlib.crc32(row) for row in rows] != crc32s[span].tolist():
-        shard.report_damage()
-        raise JobError(f"The shard {shard.data} is damaged; `twostream extract` mends it.")
-    return rows
 
 
 def _runs(rows: Sequence[int], step: int) -> Iterator[tuple[int, int]]:

@@ -79,6 +79,7 @@ class TrainConfig(Config):
     micro_batch: PositiveInt | None = None  # unset, as many samples as fit the device's memory
     workers: PositiveInt | tuple[PositiveInt, PositiveInt] | None = None  # or [fewest, most]
     cpus_per_worker: float | None = Field(None, gt=0)
+    loaders: int | None = Field(None, ge=0)  # for each worker; unset, a GPU's spare CPUs, or none
     device: Literal["auto", "cpu", "cuda"] = "auto"
     compile: bool = False
     checkpoint_seconds: float = Field(30, ge=0)

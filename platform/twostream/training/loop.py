@@ -2,19 +2,21 @@
 
 import math
 import time
+from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from itertools import islice
 
 import torch
 
 from twostream.errors import JobError
 from twostream.models.heads import CLASS_ROWS
 from twostream.models.tensor_files import write_weights
-from twostream.sampling.batches import BatchReader, Draw, Schedule
+from twostream.sampling.batches import Batch, BatchReader, Draw, Schedule
 from twostream.sampling.views import fixed_views
 from twostream.training import distributed
-from twostream.training.checkpoint import Progress, resume, save_checkpoint
-from twostream.training.feed import Reader, feed
+from twostream.training.checkpoint import Progress, ProgressWriter, resume
+from twostream.training.feed import PackedExamples, Reader, feed
 from twostream.training.learner import Learner
 from twostream.training.optimise import set_learning_rate
 from twostream.training.task import Epoch, Task
@@ -33,36 +35,32 @@ def train(task: Task, device: torch.device, cpus: int = 1, workers_on_node: int 
     learner = Learner(task, schedule.batch_size, device, workers_on_node)
     progress = resume(task.checkpoint, learner)
     progress.sums = progress.sums.to(device)
-    reader = _reader(task)
-    draws = partial(schedule.draws, rank=rank, workers=workers)
-    batches = feed(reader, draws, range(progress.step, steps), device, cpus)
+    order = _BatchOrder(task, schedule, learner.micro_batch)
+    numbers = range(order.number_of(progress.step), order.number_of(steps))
+    batches = feed(_reader(task), order.draws, numbers, device, cpus, task.config.loaders)
 
-    saved_at, throughput = time.monotonic(), _Throughput()
-    while (step := progress.step) < steps:
-        asked_at = time.monotonic()
-        batch = next(batches)
-        throughput.add(schedule.batch_size, waited=time.monotonic() - asked_at)
-        # Seeding each step gives dropout the same masks after a resume.
-        torch.manual_seed((task.seed * steps + step) * workers + rank)
-        rate = set_learning_rate(learner.optimiser, phase.lr, step, steps, phase.warmup)
-        progress.sums += distributed.total(learner.step(batch))
-        progress.step += 1
+    throughput = _Throughput()
+    with closing(batches), ProgressWriter(task) as writer:
+        while (step := progress.step) < steps:
+            asked_at = time.monotonic()
+            batch = next(batches)
+            throughput.add(schedule.batch_size, waited=time.monotonic() - asked_at)
+            # Seeding each step gives dropout the same masks after a resume.
+            torch.manual_seed((task.seed * steps + step) * workers + rank)
+            rate = set_learning_rate(learner.optimiser, phase.lr, step, steps, phase.warmup)
+            progress.sums += distributed.total(learner.step(batch))
+            progress.step += 1
 
-        if progress.step % schedule.steps_per_epoch == 0:
-            loss, top1 = (progress.sums / (schedule.steps_per_epoch * schedule.batch_size)).tolist()
-            if not math.isfinite(loss):
-                raise Diverged(
-                    f"The {task.title} loss is {loss}; lower train.{task.phase_name}.lr."
-                )
-            epoch = {"train/loss": loss, "train/top1": top1, "lr": rate} | throughput.metrics()
-            epoch |= learner.stream_weights()
-            _end_epoch(progress, epoch | _validate(task, learner, reader, device, cpus), learner)
+            if progress.step % schedule.steps_per_epoch == 0:
+                epoch = _training_metrics(task, progress, schedule) | {"lr": rate}
+                epoch |= throughput.metrics() | learner.stream_weights()
+                epoch |= _validate(task, learner, islice(batches, order.validation_batches), device)
+                _end_epoch(progress, epoch, learner)
+                if rank == 0:
+                    writer.save_history(progress)
+                throughput = _Throughput()
             if rank == 0:
-                task.history_file.write_json(progress.history)
-            throughput = _Throughput()
-        if rank == 0 and time.monotonic() - saved_at >= task.config.checkpoint_seconds:
-            save_checkpoint(task.checkpoint, learner, progress)
-            saved_at = time.monotonic()
+                writer.checkpoint_if_due(learner, progress)
 
     if rank == 0:
         classes = task.datasets[0].classes  # Other datasets' classifiers are left behind.
@@ -75,14 +73,15 @@ def train(task: Task, device: torch.device, cpus: int = 1, workers_on_node: int 
 def _reader(task: Task) -> Reader:
     if task.timelines:
         return WindowReader(task.timelines)
-    sources = [replace(dataset.clips, cache_shards=True) for dataset in task.datasets]
+    snippets = task.inputs.values()
+    sources = [replace(each.clips.only_for(snippets), cache_shards=True) for each in task.datasets]
     return BatchReader(sources, task.inputs, max(dataset.classes for dataset in task.datasets))
 
 
 def _schedule(task: Task, workers: int) -> Schedule:
     phase = task.phase
     return Schedule(
-        task.train,
+        PackedExamples(task.train),
         batch_size=max(min(phase.batch_size, len(task.train)), workers),
         seed=task.seed,
         augment=task.config.augment,
@@ -92,19 +91,44 @@ def _schedule(task: Task, workers: int) -> Schedule:
     )
 
 
+class _BatchOrder:
+    """All that this worker reads, numbered: each epoch's steps, and then its validation."""
+
+    def __init__(self, task: Task, schedule: Schedule, micro_batch: int) -> None:
+        self._schedule, self._share = schedule, (distributed.rank(), distributed.workers())
+        self._validation = PackedExamples(distributed.share_of(task.validation))
+        self._views = fixed_views(task.config.validation, task.model.snippets_per_view)
+        snippets_a_batch = min(micro_batch, task.phase.batch_size) * task.model.segments
+        self._size = max(1, snippets_a_batch // len(self._views))
+        self.validation_batches = math.ceil(len(self._validation) / self._size)
+
+    def number_of(self, step: int) -> int:
+        return step + step // self._schedule.steps_per_epoch * self.validation_batches
+
+    def draws(self, number: int) -> list[Draw]:
+        steps = self._schedule.steps_per_epoch
+        epoch, within = divmod(number, steps + self.validation_batches)
+        if within < steps:
+            return self._schedule.draws(epoch * steps + within, *self._share)
+        own = range(len(self._validation))[(within - steps) * self._size :][: self._size]
+        return [Draw(self._validation[at], self._views) for at in own]
+
+
+def _training_metrics(task: Task, progress: Progress, schedule: Schedule) -> Epoch:
+    loss, top1 = (progress.sums / (schedule.steps_per_epoch * schedule.batch_size)).tolist()
+    if not math.isfinite(loss):
+        raise Diverged(f"The {task.title} loss is {loss}; lower train.{task.phase_name}.lr.")
+    return {"train/loss": loss, "train/top1": top1}
+
+
 def _validate(
-    task: Task, learner: Learner, reader: Reader, device: torch.device, cpus: int
+    task: Task, learner: Learner, batches: Iterable[Batch], device: torch.device
 ) -> Epoch:
     if not task.validation:
         return {}
     distributed.agree_on_buffers(learner.network)
-    views = fixed_views(task.config.validation, task.model.snippets_per_view)
-    own = [Draw(example, views) for example in distributed.share_of(task.validation)]
-    snippets_a_batch = min(learner.micro_batch, task.phase.batch_size) * task.model.segments
-    size = max(1, snippets_a_batch // len(views))
-    chunks = [own[start : start + size] for start in range(0, len(own), size)]
     sums = torch.zeros(2, device=device)
-    for batch in feed(reader, chunks.__getitem__, range(len(chunks)), device, cpus):
+    for batch in batches:
         sums += learner.validate(batch)
     loss, top1 = (distributed.total(sums) / len(task.validation)).tolist()
     if not math.isfinite(loss):

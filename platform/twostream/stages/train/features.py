@@ -1,14 +1,16 @@
 """The streams' features, from the pass over videos. A frozen backbone sees each sample once."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import starmap
 
 import numpy as np
 import torch
 
 from twostream.datasets.sample import Sample
-from twostream.inference.scoring import embed_views
+from twostream.inference.embedding import embed_clips
 from twostream.job.job import Job
 from twostream.models.card import Precision
 from twostream.models.features import Features
@@ -16,13 +18,14 @@ from twostream.models.heads import build_head
 from twostream.models.stream import Encoder
 from twostream.models.stream_config import StreamConfig
 from twostream.models.tensor_files import merge_weights, read_weights, under, write_weights
-from twostream.sampling.clip import Clip
+from twostream.sampling.clip import Clip, Rows, rows_needed
 from twostream.sampling.config import AugmentConfig, ViewsConfig
-from twostream.sampling.dense import Dense, padded
-from twostream.sampling.views import fixed_views, random_views
+from twostream.sampling.dense import CHUNK_STEPS, Dense, padded
+from twostream.sampling.timing import Timing
+from twostream.sampling.views import View, fixed_views, random_views
 from twostream.stages.train.plan import feature_views
 from twostream.stages.train.tasks import Trained, dense_sampling, features_identity
-from twostream.stages.video_pass import Outputs, pass_over_videos
+from twostream.stages.video_pass import Outputs, Streamed, pass_over_videos
 from twostream.training import hardware
 from twostream.training.cached import CachedFeatures
 from twostream.training.fit_head import HeadFitter
@@ -41,30 +44,47 @@ class _Encode:
     seed: int
     dense: Dense | None  # If set, a sample is a chunk of a recording, with a view at each step.
 
-    def load(self, device: torch.device) -> Callable[[Sample, Clip], Outputs]:
+    @property
+    def pixels(self) -> int:
+        """Of each sample."""
+        snippet = self.config.input
+        return (CHUNK_STEPS if self.dense else self.views.count) * snippet.length * snippet.size**2
+
+    def load(self, device: torch.device) -> Streamed:
         encoder = Encoder(self.name, self.config, initialise=False)
         weights = under(f"{self.name}.", merge_weights(self.weights))
         encoder.load_state_dict({name: weights[name] for name in encoder.state_dict()})
         hardware.to_device(encoder.eval(), device)
         encoder.infer_in(hardware.compute_dtype(self.precision, device))
+        return Streamed(self._rows, partial(self._outputs, encoder))
 
-        def encode(sample: Sample, clip: Clip) -> Outputs:
-            if self.dense:
-                steps = self.dense.steps_of(sample)
-                timing, views = self.dense.views(clip.timing, steps, [self.config.input])
-                pooled, _ = embed_views(encoder, clip.with_timing(timing), views)
-                return {"pooled": padded(pooled.numpy())}
-            views = fixed_views(self.views)
-            if self.augment:
-                rng = np.random.default_rng([self.seed, zlib.crc32(sample.key.encode())])
-                views = [random_views(rng, self.augment, segments=1)[0] for _ in views]
-            pooled, tokens = embed_views(encoder, clip, views, self.with_tokens)
-            outputs = {"pooled": pooled.numpy()}  # [K,width]
-            if self.with_tokens:
-                outputs["tokens"] = tokens.clamp(-6e4, 6e4).half().numpy()  # [K,P,token_width]
-            return outputs
+    def _rows(self, sample: Sample, timing: Timing) -> Rows:
+        timing, views = self._looks(sample, timing)
+        return rows_needed([self.config.input], views, timing)
 
-        return encode
+    def _outputs(self, encoder: Encoder, clips: Iterable[tuple[Sample, Clip]]) -> Iterator[Outputs]:
+        def with_views(sample: Sample, clip: Clip) -> tuple[Clip, list[View]]:
+            timing, views = self._looks(sample, clip.timing)
+            return clip.with_timing(timing), views
+
+        shown, count = starmap(with_views, clips), None if self.dense else self.views.count
+        for pooled, tokens in embed_clips(encoder, shown, count, self.with_tokens):
+            outputs = {"pooled": padded(pooled.numpy()) if self.dense else pooled.numpy()}
+            if self.with_tokens and not self.dense:
+                outputs["tokens"] = tokens.clamp(-6e4, 6e4).half().numpy()
+            yield outputs
+
+    def _looks(self, sample: Sample, timing: Timing) -> tuple[Timing, list[View]]:
+        if self.dense:
+            return self.dense.views(timing, self.dense.steps_of(sample), [self.config.input])
+        if not self.augment:
+            return timing, self._fixed_views
+        rng = np.random.default_rng([self.seed, zlib.crc32(sample.key.encode())])
+        return timing, [random_views(rng, self.augment, segments=1)[0] for _ in self._fixed_views]
+
+    @cached_property
+    def _fixed_views(self) -> list[View]:
+        return fixed_views(self.views)
 
 
 def model_features(
@@ -102,9 +122,9 @@ def stream_features(
     work = _Encode(
         name, config, weights, precision, views, with_tokens, augment, recipe.seed, dense
     )
-    outputs = pass_over_videos(
-        job, f"{name} features", work, depends_on, trained.data.clips, samples
-    )
+    clips = trained.data.clips.only_for([config.input])
+    title = f"{name} features"
+    outputs = pass_over_videos(job, title, work, depends_on, clips, samples, work.pixels)
     pooled = torch.from_numpy(outputs["pooled"])
     tokens = torch.from_numpy(outputs["tokens"]) if with_tokens else pooled[..., :0, None]
     return Features(pooled[..., :0], pooled, tokens)
