@@ -128,8 +128,8 @@ def test_one_recording_with_overlaps_and_points_is_split_in_time(again):
 
 @pytest.mark.cluster
 def test_a_stream_can_be_fine_tuned_first_and_test_labels_change_no_model(again):
-    Path("videos").mkdir()
-    generate_recordings(RecordingsConfig(recordings=6, seconds=40), locate("videos"))
+    Path("videos").mkdir()  # Its recordings end before the middle of their last step.
+    generate_recordings(RecordingsConfig(recordings=6, seconds=40.08), locate("videos"))
     with Path("videos/splits.csv").open() as file:
         header, *rows = csv.reader(file)
 

@@ -70,7 +70,8 @@ class Recordings:
         return step_count(self.seconds(sample), self.config.step)
 
     def own_steps(self, sample: Sample) -> range:
-        return steps_between(sample.start, sample.end, self.config.step, self.step_count(sample))
+        end, steps = self._end(sample), self.step_count(sample)
+        return steps_between(sample.start, end, self.config.step, steps)
 
     def annotation(self, sample: Sample) -> Annotation:
         return self.data.usable.annotations[sample.video]
