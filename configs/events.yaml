@@ -17,7 +17,7 @@ model:
     size: 112
     length: 1
     stride: 8  # The one field spans this many frames, which is about a step.
-    bound: 4
+    bound: 2  # At this many pixels a frame, the picture is fully coloured.
     subtract_mean: false
 
 train: {layers: head}
