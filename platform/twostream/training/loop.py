@@ -19,6 +19,7 @@ from twostream.training.checkpoint import Progress, ProgressWriter, resume
 from twostream.training.feed import PackedExamples, Reader, feed
 from twostream.training.learner import Learner
 from twostream.training.optimise import set_learning_rate
+from twostream.training.position import position_writer
 from twostream.training.task import Epoch, Task
 from twostream.training.windows import WindowReader
 
@@ -40,7 +41,7 @@ def train(task: Task, device: torch.device, cpus: int = 1, workers_on_node: int 
     batches = feed(_reader(task), order.draws, numbers, device, cpus, task.config.loaders)
 
     throughput = _Throughput()
-    with closing(batches), ProgressWriter(task) as writer:
+    with closing(batches), ProgressWriter(task) as writer, position_writer(task, steps) as tell:
         while (step := progress.step) < steps:
             asked_at = time.monotonic()
             batch = next(batches)
@@ -60,6 +61,7 @@ def train(task: Task, device: torch.device, cpus: int = 1, workers_on_node: int 
                     writer.save_history(progress)
                 throughput = _Throughput()
             if rank == 0:
+                tell(progress.step)
                 writer.checkpoint_if_due(learner, progress)
 
     if rank == 0:
