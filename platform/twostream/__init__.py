@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from twostream.api import doctor, evaluate, extract, run, study, sweep, train
+    from twostream.api import doctor, evaluate, extract, run, runs, study, sweep, train
     from twostream.errors import InputError
     from twostream.exchange.dataset import StoreDataset
     from twostream.flow.estimator import compute_flow
@@ -16,13 +16,14 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Backbone", "FeatureFusion", "InputError", "StoreDataset", "compute_flow", "doctor", "evaluate",
-    "extract", "load_model", "open_store", "run", "study", "sweep", "train",
+    "extract", "load_model", "open_store", "run", "runs", "study", "sweep", "train",
 ]  # fmt: skip
 __version__ = "0.2.0"
 
 # Each is imported on first use, so that `twostream --help` does not wait for numba and torch.
 _HOMES = {
     **dict.fromkeys(("doctor", "evaluate", "extract", "run", "study", "sweep", "train"), "api"),
+    "runs": "api",
     "Backbone": "models.backbones.base",
     "FeatureFusion": "models.fusions.features",
     "InputError": "errors",

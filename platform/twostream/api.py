@@ -5,10 +5,11 @@ caller's environment, logging and Ray as they were, and skips the work that is a
 """
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from twostream import progress
 from twostream.cluster import session
 from twostream.cluster.devices import describe_gpus
 from twostream.errors import JobError
@@ -21,6 +22,8 @@ from twostream.stages.saving import final_model, unfitted
 from twostream.stages.study import study as study_stage
 from twostream.stages.sweep import sweep as sweep_stage
 from twostream.stages.train import train as train_stage
+from twostream.tracking.config import TrackingConfig
+from twostream.tracking.listing import list_runs
 from twostream.tracking.registry import log_model
 from twostream.tracking.runs import Run
 
@@ -33,13 +36,14 @@ _SWEEP_REPORT = StepKind("report", "sweeps/reports", "report.html", version=2)
 
 def extract(recipe: RecipeName, overrides: Overrides = None) -> Result:
     """Decode the videos and compute their flow, into the store."""
-    with _job(recipe, overrides, trains=False) as job:
+    with _job(recipe, overrides, "extract", trains=False) as job:
+        progress.reach("extract")
         return extract_stage(job).summary()
 
 
 def train(recipe: RecipeName, overrides: Overrides = None) -> Result:
     """Extract, and train both streams. The model averages them, unless it is trained end to end."""
-    with _job(recipe, overrides) as job:
+    with _job(recipe, overrides, "train") as job:
         model = final_model(job, train_stage(job), unfitted(job))
         with job.run.child("model", "model", model.identity) as model_run:
             log_model(model_run, model.folder)
@@ -48,7 +52,7 @@ def train(recipe: RecipeName, overrides: Overrides = None) -> Result:
 
 def sweep(recipe: RecipeName, overrides: Overrides = None) -> Result:
     """Extract, train, and search fusions and stream weights on held-out training videos."""
-    with _job(recipe, overrides) as job:
+    with _job(recipe, overrides, "sweep") as job:
         swept = sweep_stage(job)
         search = swept.search and swept.search.folder.name
         depends_on = {"title": job.recipe.name, "model": swept.model.identity, "sweep": search}
@@ -63,9 +67,9 @@ def sweep(recipe: RecipeName, overrides: Overrides = None) -> Result:
 
 def evaluate(recipe: RecipeName, overrides: Overrides = None) -> Result:
     """Extract, train, sweep, score the test videos and write the report."""
-    with _job(recipe, overrides) as job:
+    with _job(recipe, overrides, "evaluate") as job:
         result = evaluate_stage(job)
-    return result.as_dict() | _tracking(job.run)
+    return result.as_dict() | {"why_chosen": job.why_chosen} | _tracking(job.run)
 
 
 run = evaluate
@@ -96,17 +100,41 @@ def doctor(recipe: RecipeName, overrides: Overrides = None) -> Result:
         } | describe_gpus(job.recipe.flow if job.dataset.flow_layers else None)
 
 
+def runs(tracking_uri: str | None = None) -> list[Result]:
+    """The jobs that MLflow knows of, newest first, with their scores and models."""
+    return list_runs(TrackingConfig(uri=tracking_uri))
+
+
 @contextmanager
-def _session() -> Iterator[None]:
-    with session.session():  # It puts the environment back afterwards.
+def _session(stages: Sequence[str] = ()) -> Iterator[None]:
+    with progress.plan(stages), session.session():  # It puts the environment back afterwards.
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
         yield
 
 
 @contextmanager
-def _job(recipe: RecipeName, overrides: Overrides, **options: Any) -> Iterator[Job]:
-    with _session(), Job(_load(recipe, overrides), **options) as job:
+def _job(
+    recipe: RecipeName, overrides: Overrides, command: str = "", **options: Any
+) -> Iterator[Job]:
+    loaded = _load(recipe, overrides)
+    with _session(_stages(loaded, command)), Job(loaded, **options) as job:
         yield job
+
+
+def _stages(recipe: Recipe, command: str) -> list[str]:
+    """The first reads the dataset and loads the backbones."""
+    if command == "evaluate" and recipe.evaluate.model:
+        return ["extract", "evaluate"]
+    refit = ["refit"] * recipe.train.refit
+    # The trials of an end-to-end sweep do all of the training.
+    swept = [*["train"] * (recipe.sweep.mode == "cached"), "sweep", *refit]
+    later = {
+        "extract": [],
+        "train": ["train", *refit],
+        "sweep": [*swept, "report"],
+        "evaluate": [*swept, "evaluate"],
+    }
+    return ["prepare", "extract", *later[command]] if command in later else []
 
 
 def _load(recipe: RecipeName, overrides: Overrides) -> Recipe:

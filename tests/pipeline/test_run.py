@@ -77,7 +77,7 @@ def test_mlflow_has_a_parent_with_a_child_for_each_stage_and_trial(experiment, r
         }
 
     stages = children(parent)
-    assert {"extract", "train rgb", "train flow", "sweep", "model", "evaluate"} <= set(stages)
+    assert {"extract", "train rgb", "train flow", "sweep", "evaluate"} <= set(stages)
     trials = children(stages["sweep"])
     fusions = Counter(
         run.data.params["model.fusion"] for name, run in trials.items() if "trial" in name
@@ -90,7 +90,7 @@ def test_mlflow_has_a_parent_with_a_child_for_each_stage_and_trial(experiment, r
     assert lasted_ms >= 1000 * weighted.data.metrics["seconds"] - 1
     assert {run.info.status for run in (parent, *stages.values(), *trials.values())} == {"FINISHED"}
 
-    curve = client.get_metric_history(stages["train flow"].info.run_id, "val/log_loss")
+    curve = client.get_metric_history(stages["train flow"].info.run_id, "train/loss")
     assert [point.step for point in curve] == list(range(1, 9))
     assert stages["train flow"].data.metrics["samples_per_second"] > 0
     assert parent.data.metrics["test/fused/top1"] == result["top1"]["fused"]

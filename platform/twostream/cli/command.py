@@ -1,12 +1,14 @@
 """What every command has in common."""
 
 import argparse
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
 
 Commands = argparse._SubParsersAction
 
 _LINES_SHOWN = 20
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class Reply(NamedTuple):
@@ -48,6 +50,11 @@ def amount(text: str) -> float:
     return float(text)
 
 
+def printable(text: str) -> str:
+    """A file's or a class's name may hold characters that a terminal would obey."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
 def first_lines(lines: Sequence[str]) -> list[str]:
     """A long list, cut short for the terminal."""
     if len(lines) <= _LINES_SHOWN:
@@ -58,13 +65,15 @@ def first_lines(lines: Sequence[str]) -> list[str]:
     ]
 
 
-def table(rows: Sequence[Sequence[object]]) -> str:
-    """Columns of plain text, the first flush left and the rest flush right."""
+def table(rows: Sequence[Sequence[object]], text_columns: Container[int] = (0,)) -> str:
+    """Columns of plain text. Those of text are flush left, and the rest flush right."""
     cells = [
         [f"{c:.3f}" if isinstance(c, float) else "-" if c is None else str(c) for c in row]
         for row in rows
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    pads = [str.ljust if at in text_columns else str.rjust for at in range(len(widths))]
     return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells
+        "  ".join(pad(c, width) for pad, c, width in zip(pads, row, widths, strict=True)).rstrip()
+        for row in cells
     )

@@ -4,11 +4,9 @@ import argparse
 import atexit
 import gc
 import json
-import logging
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Sequence
 from typing import NoReturn
 
 import twostream
@@ -17,7 +15,10 @@ from twostream.cli import (
     exchange_commands,
     model_commands,
     pipeline_commands,
+    run_commands,
 )
+from twostream.cli.command import printable
+from twostream.cli.display import display
 from twostream.cluster.process_state import collect_garbage_less_often
 from twostream.errors import InputError, JobError, did_you_mean
 
@@ -33,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # A last collection of all that torch imports takes half a second.
     try:
         arguments = _parse(argv)
-        with _progress_on_stderr():
+        with display():
             reply = arguments.action(arguments)
     except InputError as error:
         return _fail(error, 2)
@@ -41,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(error, 1)
     except KeyboardInterrupt:
         return _fail("Stopped. The same command goes on from here.", 1)
-    print(json.dumps(reply.value, indent=2) if arguments.json else reply.text)
+    print(json.dumps(reply.value, indent=2) if arguments.json else printable(reply.text))
     return reply.status
 
 
@@ -52,6 +53,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for module in (
         pipeline_commands,
+        run_commands,
         model_commands,
         data_commands,
         exchange_commands,
@@ -71,24 +73,6 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     return arguments
 
 
-@contextmanager
-def _progress_on_stderr() -> Iterator[None]:
-    """Whatever libraries print goes there too, so that stdout holds only the result."""
-    log, handler = logging.getLogger("twostream"), logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s  %(message)s", "%H:%M:%S"))
-    level, propagates = log.level, log.propagate
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    log.propagate = False
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        log.removeHandler(handler)
-        log.setLevel(level)
-        log.propagate = propagates
-
-
 def _fail(error: object, status: int) -> int:
-    print(f"twostream: {error}", file=sys.stderr)
+    print(printable(f"twostream: {error}"), file=sys.stderr)
     return status

@@ -1,9 +1,11 @@
 """The commands that carry out a recipe: each calls its function in `twostream.api`."""
 
 import shlex
-from argparse import Namespace
+import textwrap
+from argparse import Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import twostream
@@ -13,7 +15,6 @@ from twostream.cli.command import (
     add_command,
     add_recipe_arguments,
     first_lines,
-    positive,
     table,
 )
 from twostream.redaction import redact
@@ -22,6 +23,43 @@ if TYPE_CHECKING:
     from twostream.recipes.recipe import Recipe
 
 Result = dict[str, Any]
+
+_TEXT_WIDTH = 88
+_HELP = """\
+recipes:
+  clips              classify your own clips, with frozen backbones, on a CPU or a GPU
+  events             find timed events in your own long recordings
+  quickstart         try classifying on generated videos, with no download
+  events-quickstart  try finding events in generated recordings, with no download
+  clips-large        clips with V-JEPA 2, for GPUs
+  hybrid-cpu         a small model that is quick to predict with, trained on a CPU
+  hybrid             DualStreamHybrid: ViT-Tiny on frames and MobileNetV2 on flow
+  tsn-cpu            temporal segment networks, cut to fit a CPU
+  tsn                temporal segment networks (Wang et al. 2016)
+  two-stream-2014    the first two-stream network (Simonyan and Zisserman 2014)
+  conv-fusion        two VGG-16 towers with fused maps (Feichtenhofer et al. 2016)
+  i3d                two-stream I3D (Carreira and Zisserman 2017)
+  c3d                C3D, which uses no flow (Tran et al. 2015)
+  slowfast           SlowFast, which uses no flow (Feichtenhofer et al. 2019)
+  squares-published  the published experiment on moving squares
+  study-hybrid       for `twostream study`: the fusions of hybrid, compared
+  study-flow-inputs  for `twostream study`: ways to stack flow, compared
+
+usual keys:
+  data.videos=DIR    a folder or an s3:// prefix, with a subfolder for each class
+  data.splits=FILE   lists or a spreadsheet that give the labels, spans or events
+  model.flow=null    use the frames alone, and compute no flow
+  train.epochs=N     how long each network trains
+  train.workers=N    how many GPUs or processes train together
+  sweep.trials=N     how many fusions and weights are tried
+  name=NAME          the name of the run and of its registered model
+  output=DIR         where models and reports go, instead of twostream-work/output
+
+`twostream recipe RECIPE > mine.yaml` writes a recipe with all of its keys."""
+
+_EVENTS_LEGEND = """\
+F1@N counts an event as found if it overlaps a true one by N% or more. Edit scores the
+order of events, and the frame measures score each moment. mAP averages over overlaps."""
 
 
 def register(commands: Commands) -> None:
@@ -40,9 +78,11 @@ def register(commands: Commands) -> None:
             parser.add_argument(
                 "--dry-run", action="store_true", help="only estimate time and size"
             )
-    parser = add_command(commands, "ui", "serve the MLflow UI on these runs", ui)
-    parser.add_argument("--port", type=positive, default=5000)
-    parser.add_argument("--tracking-uri", help="by default, where a recipe without one logs")
+        parser.epilog, parser.formatter_class = _HELP, RawDescriptionHelpFormatter
+    summary = "print a recipe with all of its keys and their meanings, ready to edit"
+    parser = add_command(commands, "recipe", summary, _print_recipe)
+    add_recipe_arguments(parser)
+    parser.epilog, parser.formatter_class = _HELP, RawDescriptionHelpFormatter
 
 
 def recipe_of(arguments: Namespace) -> "Recipe":
@@ -51,12 +91,11 @@ def recipe_of(arguments: Namespace) -> "Recipe":
     return load_recipe(arguments.recipe, arguments.overrides)
 
 
-def ui(arguments: Namespace) -> Reply:
-    from twostream.tracking.config import TrackingConfig
-    from twostream.tracking.ui import open_ui
+def _print_recipe(arguments: Namespace) -> Reply:
+    from twostream.recipes.keys import written_out
 
-    link = open_ui(TrackingConfig(uri=arguments.tracking_uri), arguments.port)
-    return Reply({"url": link}, f"The tracking server has the UI: {link}")
+    recipe = recipe_of(arguments)
+    return Reply(recipe.model_dump(mode="json"), written_out(recipe))
 
 
 def _carry_out(name: str, describe: Callable[[Result], str], arguments: Namespace) -> Reply:
@@ -64,7 +103,11 @@ def _carry_out(name: str, describe: Callable[[Result], str], arguments: Namespac
     if vars(arguments).get("dry_run"):
         return _estimate(recipe)
     result = getattr(twostream, name)(recipe)
-    return Reply(result, describe(result))
+    text = describe(result)
+    if "model" in result:
+        command = "detect" if recipe.data.events else "predict"
+        text += f"\nUse it  twostream {command} {shlex.quote(_short(result['model']))} VIDEO"
+    return Reply(result, text)
 
 
 def _estimate(recipe: "Recipe") -> Reply:
@@ -88,7 +131,7 @@ def _extraction(result: Result) -> str:
 
 def _sweep(result: Result) -> str:
     chosen = f"Chose {result['best']['fusion']} from {result['trials']} trials."
-    return "\n\n".join(filter(None, [chosen, result.get("flow_verdict"), _places(result)]))
+    return "\n\n".join(filter(None, [chosen, *_reasons(result), _places(result)]))
 
 
 def _evaluation(result: Result) -> str:
@@ -108,7 +151,17 @@ def _evaluation(result: Result) -> str:
     if result["failed"]:
         protocol += f"; unusable and left out: {len(result['failed'])}"
     scores = f"{protocol}\n{table([['', *measures], *rows])}"
-    return "\n\n".join(filter(None, [scores, result["flow_verdict"], _places(result)]))
+    legend = _EVENTS_LEGEND if result["events"] is not None else ""
+    return "\n\n".join(filter(None, [scores, legend, *_reasons(result), _places(result)]))
+
+
+def _reasons(result: Result) -> list[str]:
+    why = result["why_chosen"] and f"The sweep's choice: {result['why_chosen']}"
+    return [textwrap.fill(each, _TEXT_WIDTH) for each in (why, result["flow_verdict"]) if each]
+
+
+def _short(place: str) -> str:
+    return place.removeprefix(f"{Path.cwd()}/")
 
 
 def _study(result: Result) -> str:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import yaml
 
+from twostream import progress
 from twostream.cluster import session
 from twostream.cluster.nodes import check_nodes
 from twostream.cluster.placement import extraction_demand, place_workers
@@ -21,7 +22,7 @@ from twostream.objectives import objective_for
 from twostream.plugins import source_digest
 from twostream.recipes.recipe import Recipe
 from twostream.storage import Location, locate
-from twostream.tracking import provenance
+from twostream.tracking import provenance, summary
 from twostream.tracking.runs import Run, Tracker
 from twostream.training.config import ExtraDataConfig
 
@@ -67,7 +68,10 @@ class Step:
         return (self.folder / self.kind.last_file).is_file()
 
     def __enter__(self) -> Self:
+        progress.reach(self.kind.stage)
+        self.run.backdate(0)  # It may have waited for its turn.
         if not self.is_done:
+            progress.announce_work()
             self.run.open()
         return self
 
@@ -99,6 +103,7 @@ class Job:
             {f"train.{name}.optimiser": recipe.optimiser(name) for name in recipe.model.streams}
             | {"model.objective": self.objective.name}
         )
+        self.why_chosen: str | None = None  # The sweep says why it chose its trial.
         self._is_tracked, self._is_connected, self._exits = tracked, False, ExitStack()
 
         self._data_digest = fingerprint(
@@ -111,7 +116,7 @@ class Job:
             parent.tracker if parent else Tracker(recipe.tracking, self.output),
             recipe.name,
             (settings, recipe.train.batch_norm_shards, self.plugin_digests, self._data_digest),
-            params=self.recipe.flat(),
+            params=self._settled_params(),
             tags={"recipe": recipe.name, "stage": "run", "data": self._data_digest},
             parent=parent,
             once=False,
@@ -152,6 +157,7 @@ class Job:
 
     def expect_work(self) -> None:
         """Let Ray and MLflow start in the background."""
+        progress.announce_work()
         self.run.open()
         session.start()
 
@@ -160,14 +166,16 @@ class Job:
         if self._is_connected:
             return
         self.expect_work()
-        session.connect()
+        with progress.busy("waiting for Ray"):
+            session.connect()
         flow_device = self.recipe.flow.device if self.dataset.flow_layers else None
         extraction_demand(flow_device).refuse_if_hopeless()
         if self.trains:
             place_workers(self.recipe.train).demand.refuse_if_hopeless()
         # An untracked job works for another, such as a sweep, which has checked the nodes.
         if self._is_tracked and not session.is_embedded():
-            self.check_nodes()
+            with progress.busy("checking the nodes"):
+                self.check_nodes()
         self._is_connected = True
 
     def check_nodes(self) -> list[str]:
@@ -187,12 +195,26 @@ class Job:
 
     def __exit__(self, kind: type[BaseException] | None, error: Any, trace: Any) -> None:
         with self._exits:
-            if kind is None and not self.run.has_receipt:
-                self.run.open()
-            elif kind is not None and not issubclass(kind, InputError):
-                with suppress(JobError, OSError):  # Logging may be the very thing that failed.
-                    self.run.open()
-            self.run.__exit__(kind, error, trace)
+            self._exits.callback(self.run.__exit__, kind, error, trace)
+            if kind is None and (self.run.is_open or not self.run.has_receipt):
+                self._describe_result()
+            elif kind is not None and (self.run.is_open or not issubclass(kind, InputError)):
+                with suppress(InputError, JobError, OSError):  # Logging may be what failed.
+                    summary.describe_failure(self.run, error)
+
+    def _settled_params(self) -> dict[str, Any]:
+        """MLflow cannot change a parameter, so those that the sweep will choose wait for it."""
+        recipe, searched = self.recipe, set[str]()
+        if not recipe.evaluate.model:
+            searched.update(*recipe.search_space().by_fusion.values())
+            searched.update(["model.fusion"] * (recipe.model.fusion is None))
+        return {key: value for key, value in recipe.flat().items() if key not in searched}
+
+    def _describe_result(self) -> None:
+        given = self.given.model_dump(mode="json", exclude_unset=True, exclude={"tracking"})
+        text = yaml.safe_dump(given, sort_keys=False, allow_unicode=True, default_flow_style=None)
+        command = "detect" if self.recipe.data.events else "predict"
+        summary.describe_result(self.run, text, command, self.why_chosen)
 
     def _open_extra(self, extra: ExtraDataConfig) -> Dataset:
         # Flow is in pixels, so frames of another size would give another scale of motion.

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import BaseModel
 
 from twostream.errors import InputError, did_you_mean
 from twostream.models.fusion_specs import fusion_spec
@@ -34,9 +35,22 @@ def load_recipe(name: str, overrides: Params | Sequence[str] = ()) -> Recipe:
     if not isinstance(given, dict):
         raise InputError(f"{name} is not a recipe: it should hold keys such as `data:`.")
     overrides = overrides if isinstance(overrides, dict) else parse_overrides(overrides)
-    recipe = Recipe.build({"name": Path(file.name).stem} | given, overrides)
+    recipe = Recipe.build({"name": Path(file.name).stem} | _tidied(given, Recipe), overrides)
     _check_what_it_will_try(recipe)
     return recipe
+
+
+def _tidied(given: dict[str, Any], section: type[BaseModel]) -> dict[str, Any]:
+    """Without the sections whose keys are all commented out, which YAML reads as null."""
+    tidy = dict(given)
+    for name, field in section.model_fields.items():
+        if not isinstance(field.default, BaseModel) or name not in given:
+            continue
+        if isinstance(given[name], dict):
+            tidy[name] = _tidied(given[name], type(field.default))
+        elif given[name] is None and field.annotation is type(field.default):  # It is not optional.
+            del tidy[name]
+    return tidy
 
 
 def _find(name: str) -> Location:

@@ -52,14 +52,21 @@ def close_client(client: "MlflowClient") -> None:
             engine.dispose()
 
 
-@contextmanager
-def existing_mlflow(config: TrackingConfig) -> Iterator["MlflowClient"]:
-    """A client for looking things up, which makes nothing."""
-    if (file := config.sqlite_file) and not Database(file).exists():
+def existing_database(config: TrackingConfig) -> Database | None:
+    """None unless the runs are kept in a SQLite file."""
+    database = Database(file) if (file := config.sqlite_file) else None
+    if database and not database.exists():
         raise InputError(
             f"There is no MLflow database at {file}; go to the folder where the job ran, "
             "or give the tracking URI."
         )
+    return database
+
+
+@contextmanager
+def existing_mlflow(config: TrackingConfig) -> Iterator["MlflowClient"]:
+    """A client for looking things up, which makes nothing."""
+    existing_database(config)
     with mlflow_settings():
         client = open_client(config)
         try:

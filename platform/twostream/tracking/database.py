@@ -5,9 +5,10 @@ It is read with `sqlite3`, so that a finished job never imports MLflow.
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from filelock import FileLock
@@ -27,6 +28,22 @@ _ARTIFACT_COLUMNS = (
 )
 
 
+class RunRecord(NamedTuple):
+    id: str
+    name: str
+    status: str
+    began_ms: int
+    tags: dict[str, str]
+    metrics: dict[str, float]
+
+
+class VersionRecord(NamedTuple):
+    name: str
+    version: int | str
+    run_id: str
+    created_ms: int
+
+
 class Database:
     def __init__(self, file: Path) -> None:
         self.file = file
@@ -40,6 +57,25 @@ class Database:
         named = "SELECT experiment_id FROM experiments WHERE name = ?"
         where = f"run_uuid = ? AND experiment_id IN ({named})"
         return bool(self._select("runs", "1", where, run_id, experiment))
+
+    def runs(self, stages: Sequence[str]) -> list[RunRecord]:
+        """Those of these stages that nobody has deleted."""
+        marks = ", ".join("?" * len(stages))
+        tagged = f"SELECT run_uuid FROM tags WHERE key = 'stage' AND value IN ({marks})"
+        staged, active = f"run_uuid IN ({tagged})", "lifecycle_stage = 'active'"
+        columns = "run_uuid, name, status, start_time"
+        rows = self._select("runs", columns, f"{staged} AND {active}", *stages)
+        runs = {row[0]: RunRecord._make((*row, {}, {})) for row in rows}
+        for table, field in (("tags", "tags"), ("latest_metrics", "metrics")):
+            for run, key, value in self._select(table, "run_uuid, key, value", staged, *stages):
+                if run in runs:
+                    getattr(runs[run], field)[key] = value
+        return list(runs.values())
+
+    def model_versions(self) -> list[VersionRecord]:
+        columns = "name, version, run_id, creation_time"
+        kept = "current_stage != 'Deleted_Internal'"
+        return list(map(VersionRecord._make, self._select("model_versions", columns, kept)))
 
     def lock(self) -> FileLock:
         self.file.parent.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import yaml
@@ -30,12 +30,11 @@ if TYPE_CHECKING:
 
 _ARTIFACT = "model"
 _DATA = "data/twostream"
-_SAVED_MODEL = f"{_ARTIFACT}/{_DATA}"
+_FOLDER_TAG = "twostream.model"
+_INSIDE = rf"(/(?P<model>{_ARTIFACT}(-\d+)?)(/.*)?)?/?"
 # The UI offers such a path for copying, on a run's artifacts, their model, or a file in that.
-_ARTIFACT_PATH = re.compile(
-    rf"(?P<artifacts>.*/(?P<run>[0-9a-f]{{32}})/artifacts)(/{_ARTIFACT}(/.*)?)?/?"
-)
-_RUN_URI = re.compile(rf"runs:/(?P<run>\w+)(/{_ARTIFACT}(/.*)?)?/?")
+_ARTIFACT_PATH = re.compile(rf"(?P<artifacts>.*/(?P<run>[0-9a-f]{{32}})/artifacts){_INSIDE}")
+_RUN_URI = re.compile(rf"runs:/(?P<run>\w+){_INSIDE}")
 # What prediction imports. Ray is not among them.
 _SERVING_NEEDS = (
     *("av", "mlflow", "numba", "numpy", "opencv-python-headless", "pandas", "platformdirs"),
@@ -44,22 +43,35 @@ _SERVING_NEEDS = (
 
 
 def log_model(run: Run, model: Location, register_as: str | None = None) -> None:
-    def upload(client: "MlflowClient", run_id: str) -> None:
+    """A run's second registered model goes beside its first, which a version still points at."""
+
+    def call(client: "MlflowClient", run_id: str) -> None:
+        versions = versions_of(client, run_id) if register_as else []
+        if any(each.tags.get(_FOLDER_TAG) == model.name for each in versions):
+            return
+        artifact = f"{_ARTIFACT}-{int(versions[-1].version) + 1}" if versions else _ARTIFACT
         with staging(client, run_id) as staged:
-            _write_pyfunc(model, staged.path / _ARTIFACT)
-            staged.add(model, _SAVED_MODEL)
+            _write_pyfunc(model, staged.path / artifact)
+            staged.add(model, f"{artifact}/{_DATA}")
+        if register_as:
+            name = re.sub(r"[^\w.-]", "-", register_as)
+            if not client.search_registered_models(f"name = '{name}'"):
+                client.create_registered_model(name)
+            source = f"{client.get_run(run_id).info.artifact_uri}/{artifact}"
+            tags = {"recipe": register_as, _FOLDER_TAG: model.name}
+            client.create_model_version(name, source, run_id, tags)
 
-    def register(client: "MlflowClient", run_id: str) -> None:
-        name = re.sub(r"[^\w.-]", "-", register_as or "")
-        if not client.search_registered_models(f"name = '{name}'"):
-            client.create_registered_model(name)
-        if not client.search_model_versions(f"name = '{name}' and run_id = '{run_id}'"):
-            source = f"{client.get_run(run_id).info.artifact_uri}/{_ARTIFACT}"
-            client.create_model_version(name, source, run_id)
+    run.send(call)
 
-    run.send(upload)
-    if register_as:
-        run.send(register)
+
+def versions_of(client: "MlflowClient", run_id: str) -> list[Any]:
+    """The model versions that were registered from a run, oldest first."""
+    versions = client.search_model_versions(f"run_id = '{run_id}'")
+    return sorted(versions, key=lambda each: each.creation_timestamp)
+
+
+def model_uri(version: Any) -> str:
+    return f"models:/{version.name}/{version.version}"
 
 
 def _write_pyfunc(model: Location, target: Path) -> None:
@@ -114,7 +126,7 @@ def locate_model(uri: str | os.PathLike[str] | Location, config: TrackingConfig)
     text = str(uri)
     path = _ARTIFACT_PATH.fullmatch(text)
     if not text.startswith(("models:/", "runs:/", "mlflow-artifacts:/")):
-        return locate(f"{_unescaped(path['artifacts'])}/{_SAVED_MODEL}" if path else uri)
+        return locate(f"{_unescaped(path['artifacts'])}/{_saved_model(path)}" if path else uri)
     run = path or _RUN_URI.fullmatch(text)
     if not (run or text.startswith("models:/")):
         raise InputError(f"{redact(text)} is not a model; a run's model is runs:/RUN_ID/model.")
@@ -122,10 +134,19 @@ def locate_model(uri: str | os.PathLike[str] | Location, config: TrackingConfig)
         from mlflow.exceptions import MlflowException
 
         try:
-            return locate(_model_of(client, run["run"] if run else _registered_run(client, text)))
+            if run:
+                return locate(_model_of(client, run["run"], _saved_model(run)))
+            version = _registered_version(client, text)
+            source = _ARTIFACT_PATH.fullmatch(version.source)
+            return locate(_model_of(client, version.run_id, _saved_model(source)))
         except (MlflowException, OSError) as error:
             problem = f"Could not get {uri} from {config.resolved_uri}: {error}"
             raise InputError(redact(problem)) from None
+
+
+def _saved_model(path: re.Match[str] | None) -> str:
+    """Where it lies among a run's artifacts."""
+    return f"{(path and path['model']) or _ARTIFACT}/{_DATA}"
 
 
 def _unescaped(path: str) -> str:
@@ -134,7 +155,7 @@ def _unescaped(path: str) -> str:
     return path if is_literal else unquote(path.removeprefix("file://"))
 
 
-def _registered_run(client: "MlflowClient", uri: str) -> str:
+def _registered_version(client: "MlflowClient", uri: str) -> Any:
     name, separator, which = re.split(r"([/@]|$)", uri.removeprefix("models:/"), maxsplit=1)
     if separator == "@":
         version = client.get_model_version_by_alias(name, which)
@@ -144,17 +165,18 @@ def _registered_run(client: "MlflowClient", uri: str) -> str:
         version = max(versions, key=lambda each: int(each.version))
     else:
         version = client.get_model_version(name, which)
-    return str(version.run_id)
+    return version
 
 
-def _model_of(client: "MlflowClient", run_id: str) -> Path:
+def _model_of(client: "MlflowClient", run_id: str, inside: str) -> Path:
     artifacts = client.get_run(run_id).info.artifact_uri
+    folder = user_cache_path("twostream") / "models" / fingerprint(run_id, inside)
     if local := local_folder(artifacts):
-        folder = local / _SAVED_MODEL
-    elif not (folder := user_cache_path("twostream") / "models" / fingerprint(run_id)).exists():
+        folder = local / inside
+    elif not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            downloaded = download(client, artifacts, _SAVED_MODEL, scratch)
+            downloaded = download(client, artifacts, inside, scratch)
             with suppress(OSError):  # Another process may have just finished the same download.
                 downloaded.rename(folder)
     if not (folder / "model.json").is_file():

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 __all__ = ["Run", "Tracker"]
 
 _KEY_TAG = "twostream.key"
+_DESCRIPTION_TAG = "mlflow.note.content"
+_OURS_TAG = "mlflow.note.twostream"  # The UI hides the tags that begin with "mlflow.".
 _MAX_PARAM_LENGTH = 6000
 _PATIENCE_AFTER_FAILURE_SECONDS = 10
 
@@ -58,8 +60,8 @@ class Run:
         self._earlier_steps: dict[str, set[int]] = {}
 
     def backdate(self, seconds: float) -> "Run":
-        """For work that was over before its run is logged."""
-        self._began_ms -= round(1000 * seconds)
+        """Let the run begin so long before now, rather than when this object was made."""
+        self._began_ms = _now_ms() - round(1000 * seconds)
         return self
 
     def child(
@@ -99,6 +101,13 @@ class Run:
             outbox.send(lambda: self._find_or_create(*self.tracker.connection))
             self.on_open()
 
+    def once(self, key: object, log: Callable[[], None]) -> None:
+        """Call `log` unless an earlier job's call for this key has reached MLflow whole."""
+        receipts, receipt = self.tracker.receipts, fingerprint(self.key, key)
+        if not (self.is_logged or receipts.read(receipt)):
+            log()
+            self.send(lambda *_: receipts.write(receipt, self._ids))
+
     def _raise_if_refused(self) -> None:
         if error := self.tracker.error:
             raise error
@@ -121,6 +130,18 @@ class Run:
 
     def set_tag(self, name: str, value: str) -> None:
         self.send(lambda client, run: client.set_tag(run, name, value))
+
+    def tag_child(self, child: "Run", name: str, value: str) -> None:
+        """It works on a child that has ended, too."""
+
+        def call(client: "MlflowClient", _: str) -> None:
+            for found in child._search(client, self._ids["experiment"]):
+                client.set_tag(found.info.run_id, name, value)
+
+        self.send(call)
+
+    def describe(self, markdown: str) -> None:
+        self.send(lambda client, run: write_description(client, run, markdown))
 
     def log_text(self, text: str, name: str) -> None:
         def call(client: "MlflowClient", run: str) -> None:
@@ -160,7 +181,7 @@ class Run:
             status = "FINISHED"
             if cause := error or outbox.error:
                 status = "KILLED" if isinstance(cause, KeyboardInterrupt) else "FAILED"
-                client.set_tag(run, "error", redact(str(cause))[:_MAX_PARAM_LENGTH])
+                client.set_tag(run, "error", _reason(cause)[:_MAX_PARAM_LENGTH])
             client.set_terminated(run, status, ended_ms)
 
         outbox.send(terminate, even_after_refusal=True)
@@ -172,12 +193,14 @@ class Run:
         siblings = self.parent._child_keys if self.parent else None
         found: list[Any] = []
         if siblings is None or self.key in siblings:
-            found = client.search_runs([experiment], f"tags.`{_KEY_TAG}` = '{self.key}'")
+            found = self._search(client, experiment)
         else:
             siblings.add(self.key)  # If the reply is lost, the next attempt must search.
         if found:
             run = found[0]
             client.update_run(run.info.run_id, status="RUNNING")
+            if "error" in run.data.tags:  # It was the last attempt's.
+                client.delete_tag(run.info.run_id, "error")
         else:
             tags = self.tags | code_version() | {_KEY_TAG: self.key}
             if self.parent:
@@ -188,6 +211,9 @@ class Run:
         self._logged_params, self._earlier_metrics = set(run.data.params), set(run.data.metrics)
         self._earlier_steps = {}
         self._log_new_params(client, run.info.run_id, self._params)
+
+    def _search(self, client: "MlflowClient", experiment: str) -> list[Any]:
+        return client.search_runs([experiment], f"tags.`{_KEY_TAG}` = '{self.key}'")
 
     def _steps_before(self, client: "MlflowClient", run: str, metric: str) -> set[int]:
         if metric in self._earlier_metrics and metric not in self._earlier_steps:
@@ -205,6 +231,22 @@ class Run:
             batch = [Param(name, str(params[name])[:_MAX_PARAM_LENGTH]) for name in new]
             client.log_batch(run, params=batch)
             self._logged_params.update(new)
+
+
+def write_description(client: "MlflowClient", run: str, markdown: str) -> None:
+    """One that somebody has edited in the UI is left as it is."""
+    tags = client.get_run(run).data.tags
+    if not tags.get(_DESCRIPTION_TAG) or fingerprint(tags[_DESCRIPTION_TAG]) == tags.get(_OURS_TAG):
+        from mlflow.entities import RunTag
+
+        text = markdown[:_MAX_PARAM_LENGTH]
+        client.log_batch(
+            run, tags=[RunTag(_DESCRIPTION_TAG, text), RunTag(_OURS_TAG, fingerprint(text))]
+        )
+
+
+def _reason(error: BaseException) -> str:
+    return redact(str(error)) or type(error).__name__
 
 
 def _now_ms() -> int:

@@ -3,24 +3,24 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import TYPE_CHECKING
 
+from twostream import progress
 from twostream.datasets.sample import Sample
 from twostream.errors import InputError
 from twostream.job.dataset import in_content_order
 from twostream.job.job import Job, StepKind
-from twostream.search.outcomes import Outcome, choose, read_outcomes
+from twostream.search.outcomes import Outcome, choose, read_outcomes, why_chosen
 from twostream.search.space import Space
 from twostream.stages.extract import extract, with_extra_data
 from twostream.stages.saving import ChosenFusion, final_model, unfitted
 from twostream.stages.sweep.result import Search, Swept
+from twostream.stages.sweep.trials import following_trials, log_choice, log_trial
 from twostream.stages.train import train, train_streams
 from twostream.stages.train.plan import feature_views, plan_model
 from twostream.stages.train.tasks import stream_task
 from twostream.storage import Location
 from twostream.tracking.registry import log_model
-from twostream.tracking.runs import Run
 
 if TYPE_CHECKING:
     from twostream.stages.sweep.cached import FusionSearch
@@ -37,10 +37,14 @@ OnOutcome = Callable[[Outcome], None]
 def sweep(job: Job) -> Swept:
     by_mode = {"cached": _cached, "end_to_end": _end_to_end}[job.recipe.sweep.mode]
     swept = _events(job) if job.recipe.data.events else by_mode(job)
-    with job.run.child("model", "model", (swept.model.identity, "chosen")) as run:
-        log_model(run, swept.model.folder, register_as=job.recipe.name)
-        if not run.is_logged:
-            job.run.set_tag("fusion", swept.fusion or "none")
+
+    def log_result() -> None:
+        job.run.set_tag("fusion", swept.fusion or "none")
+        chosen = swept.search.winner.params if swept.search else {}
+        job.run.log_params(job.recipe.flat() | chosen | {"model.fusion": swept.fusion})
+        log_model(job.run, swept.model.folder, register_as=job.recipe.name)
+
+    job.run.once(swept.model.identity, log_result)
     return swept
 
 
@@ -105,7 +109,9 @@ def _events(job: Job) -> Swept:
 
 def _end_to_end(job: Job) -> Swept:
     """Each trial trains its fusion together with both streams."""
-    recipe, plan, data = job.recipe, plan_model(job), extract(job)
+    recipe, plan = job.recipe, plan_model(job)
+    progress.reach("extract")
+    data = extract(job)
 
     def search(folder: Location, on_outcome: OnOutcome) -> None:
         from twostream.stages.sweep.end_to_end import run_trainings
@@ -170,38 +176,20 @@ def _search(
         "seed": recipe.seed,
     }
     with job.step(SWEEP, depends_on, params={"sweep.mode": recipe.sweep.mode}) as step:
-        for outcome in read_outcomes(step.folder).values() if not step.run.is_logged else ():
-            _log_trial(step.run, outcome)
-        if not step.is_done:
+        trials, is_new = len(space.fusion_of_each_trial()), not step.is_done
+        earlier = list(read_outcomes(step.folder).values())
+        for outcome in earlier if not step.run.is_logged else ():
+            log_trial(step.run, outcome)
+        if is_new:
             job.expect_work()
-            run_trials(step.folder, partial(_announce_trial, step.run))
+            with following_trials(step.run, earlier, trials) as on_outcome:
+                run_trials(step.folder, on_outcome)
             (step.folder / SWEEP.last_file).write_bytes(b"")
-        outcomes = tuple(read_outcomes(step.folder).values())
+        outcomes, is_pinned = tuple(read_outcomes(step.folder).values()), bool(recipe.model.fusion)
         # Under a pinned fusion the baselines are there for comparison only.
-        candidates = [each for each in outcomes if not (recipe.model.fusion and each.is_baseline)]
-        winner = choose(candidates, groups)
-        step.run.log_params(winner.params)
-        step.run.log_metrics(winner.metrics)
-    log.info("sweep: chose %s (%s)", winner.fusion, winner.name)
-    if (least := min(candidates, key=lambda each: each.cost)) is not winner:
-        log.info("sweep: %s has a lower loss, but not by more than its standard error", least.name)
-    return Search(step.folder, outcomes, winner, len(space.fusion_of_each_trial()), groups)
-
-
-def _announce_trial(sweep_run: Run, outcome: Outcome) -> None:
-    measure = "mean F1" if outcome.event_scores else "log loss"
-    value = 1 - outcome.cost if outcome.event_scores else outcome.cost
-    log.info("sweep: %s, %s, validation %s %.4f", outcome.name, outcome.fusion, measure, value)
-    _log_trial(sweep_run, outcome)
-
-
-def _log_trial(sweep_run: Run, outcome: Outcome) -> None:
-    name = outcome.name if outcome.is_baseline else f"{outcome.name} {outcome.fusion}"
-    with sweep_run.child(name, "trial", params=outcome.params).backdate(outcome.seconds) as run:
-        run.set_tag("fusion", outcome.fusion or "none")
-        for step, epoch in enumerate(outcome.curve, start=1):
-            run.log_metrics(epoch, step)
-        # It comes after the curve, so that the runs table shows the best epoch's figures.
-        run.log_metrics(
-            outcome.metrics | {"seconds": outcome.seconds}, len(outcome.curve) + bool(outcome.curve)
-        )
+        winner = choose([each for each in outcomes if not (is_pinned and each.is_baseline)], groups)
+        job.why_chosen = why = why_chosen(winner, outcomes, is_pinned)
+        log_choice(step.run, winner, why)
+    if is_new:
+        log.info("sweep: %s", why)
+    return Search(step.folder, outcomes, winner, trials, groups, why)

@@ -23,6 +23,7 @@ class Search:
     winner: Outcome
     planned_trials: int
     groups: Sequence[str]  # of the held-out samples that the trials were scored on
+    why_chosen: str
 
     def flow_verdict(self, is_pinned: bool) -> str | None:
         """A sentence on whether flow was worth its cost, if RGB alone was scored too."""
@@ -67,6 +68,7 @@ class Swept:
             "model": str(self.model.folder),
             "trials": 0,
             "failed_trials": 0,
+            "why_chosen": self.search and self.search.why_chosen,
             "flow_verdict": None,
             "scores": None,
         }

@@ -1,35 +1,33 @@
 """Train each stream alone, then any fusion that is trained end to end, or temporal networks."""
 
-import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import replace
 
+from twostream import progress
 from twostream.job.job import Job, Step
 from twostream.stages.extract import Extracted, extract, with_extra_data
 from twostream.stages.recordings import Recordings
 from twostream.stages.train.plan import ModelPlan, plan_model
 from twostream.stages.train.tasks import Trained, joint_task, stream_task
 from twostream.stages.train.temporal import temporal_tasks
-from twostream.training.task import Epoch, Task
-
-log = logging.getLogger(__name__)
-
-OnEpoch = Callable[[Task, Epoch], None]
+from twostream.stages.train.watching import OnEpoch, Watcher, follow
+from twostream.training.task import Task
 
 
 def train(job: Job, on_epoch: OnEpoch | None = None) -> Trained:
     plan = plan_model(job)  # A wrong backbone is found before any extraction.
-    return (_train_for_events if job.recipe.data.events else _train_on)(
-        job, plan, extract(job), on_epoch
-    )
+    progress.reach("extract")
+    data = extract(job)
+    progress.reach("train")
+    return (_train_for_events if job.recipe.data.events else _train_on)(job, plan, data, on_epoch)
 
 
 def refit(job: Job, trained: Trained) -> Trained:
     """The same training on the validation videos too, if the recipe asks for it."""
     if not (job.recipe.train.refit and trained.data.usable.validation):
         return trained
-    log.info("train: refitting on the training and validation videos together")
+    progress.reach("refit")
     return _train_on(job, trained.plan, trained.data.without_validation())
 
 
@@ -84,28 +82,24 @@ def _complete(
     job: Job, trained: Trained, steps: Sequence[tuple[Step, Task]], on_epoch: OnEpoch | None
 ) -> None:
     """Frozen streams' heads are fitted here. The other networks share one group of workers."""
-    for step, task in steps:
-        if task.is_frozen:
-            with step:
-                watcher = _Watcher(step, task, on_epoch)
-                if not step.is_done:
-                    from twostream.stages.train.features import fit_frozen_head
+    watchers = [Watcher(step, task, on_epoch) for step, task in steps]
+    for watcher in watchers:
+        if watcher.task.is_frozen:
+            with watcher.step:
+                if watcher.is_new:
+                    with progress.busy(watcher.title):
+                        from twostream.stages.train.features import fit_frozen_head
 
-                    fit_frozen_head(job, trained, task)
-                watcher.catch_up()
-    with ExitStack() as runs:
-        watchers = [
-            _Watcher(runs.enter_context(s), t, on_epoch) for s, t in steps if not t.is_frozen
-        ]
-        if unfinished := [task for step, task in steps if not step.is_done]:
-            for _ in _while_training(job, unfinished):
-                for watcher in watchers:
-                    watcher.catch_up()
-        for watcher in watchers:
-            watcher.catch_up()
+                        fit_frozen_head(job, trained, watcher.task)
+                watcher.finish()
+    on_workers = [watcher for watcher in watchers if not watcher.task.is_frozen]
+    with closing(_while_training(job, [w.task for w in on_workers if w.is_new])) as seconds:
+        follow(on_workers, seconds)
 
 
-def _while_training(job: Job, tasks: Sequence[Task]) -> Iterator[None]:
+def _while_training(job: Job, tasks: Sequence[Task]) -> Generator[None, None, None]:
+    if not tasks:
+        return
     job.connect()
     from twostream.cluster.locks import exclusive
     from twostream.cluster.training import while_training
@@ -117,32 +111,3 @@ def _while_training(job: Job, tasks: Sequence[Task]) -> Iterator[None]:
         with exclusive(str(task.folder)):
             if not task.weights.is_file():
                 yield from while_training([task])
-
-
-class _Watcher:
-    """Follows a task's history file, which is how workers report: they never talk to MLflow."""
-
-    def __init__(self, step: Step, task: Task, on_epoch: OnEpoch | None) -> None:
-        self._task, self._run, self._on_epoch = task, step.run, on_epoch
-        self._seen, self._is_new = 0, not step.is_done
-
-    def catch_up(self) -> None:
-        task = self._task
-        if self._seen == task.phase.epochs:
-            return
-        for epoch in task.history()[self._seen :]:
-            self._seen += 1
-            self._run.log_metrics(epoch, self._seen)
-            if self._is_new:
-                log.info("train %s: %s", task.title, self._describe(epoch))
-            if self._on_epoch:
-                self._on_epoch(task, epoch)
-
-    def _describe(self, epoch: Epoch) -> str:
-        figures = ["fitted its head", f"loss {epoch['train/loss']:.3f}"]
-        if not self._task.is_frozen:
-            figures[0] = f"epoch {self._seen}/{self._task.phase.epochs}"
-            figures.append(f"{epoch['samples_per_second']:.0f} samples/s")
-        if "val/top1" in epoch:
-            figures.append(f"validation top-1 {epoch['val/top1']:.3f}")
-        return ", ".join(figures)

@@ -5,6 +5,7 @@ import logging
 from dataclasses import dataclass
 from functools import partial
 
+from twostream import progress
 from twostream.errors import InputError
 from twostream.job.job import Job, StepKind
 from twostream.models.card import WEIGHTS_FILE, ModelCard, read_card
@@ -58,10 +59,11 @@ def plan_model(job: Job) -> ModelPlan:
         and all((backbones / n).is_file() for n in file.read_json()["backbones"].values())
     ):
         job.expect_work()
-        from twostream.training.networks import try_networks
+        with progress.busy("loading the backbones"):
+            from twostream.training.networks import try_networks
 
-        find = partial(locate_model, config=recipe.tracking)
-        file.write_json(try_networks(candidates, recipe.seed, find, step.folder, backbones))
+            find = partial(locate_model, config=recipe.tracking)
+            file.write_json(try_networks(candidates, recipe.seed, find, step.folder, backbones))
     found = file.read_json()
     token_fusions = found["token_fusions"] if _caches_fusion_features(recipe) else []
     if token_fusions and not _tokens_fit(

@@ -17,6 +17,7 @@ from twostream.storage import Location
 from twostream.training.task import WEIGHTS_FILE, Task, TaskDataset, WeightFiles
 
 TRAINING = StepKind("train", "training", WEIGHTS_FILE, version=2)
+REFIT = TRAINING._replace(stage="refit")
 
 
 @dataclass(frozen=True)
@@ -132,12 +133,10 @@ def _task(
             "batch_norm_shards": config.batch_norm_shards,
         }
     network = recipe.model.streams.get(name)
-    params = phase.model_dump(mode="json") | {
-        "samples": sum(map(len, train)),
-        "refit": not validation,
-    }
+    is_refit = config.refit and not validation and bool(job.dataset.catalog.validation)
+    params = phase.model_dump(mode="json") | {"samples": sum(map(len, train)), "refit": is_refit}
     params |= network.model_dump(mode="json", exclude={"architecture"}) if network else {}
-    step = job.step(TRAINING, depends_on, name, params)
+    step = job.step(REFIT if is_refit else TRAINING, depends_on, name, params)
     return step, Task(
         name=name,
         folder=step.folder,
