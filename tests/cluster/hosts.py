@@ -103,12 +103,12 @@ class Hosts:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
 
-    def submit(self, job, *arguments, wrapper=()):
+    def submit(self, job, *arguments, wrapper=(), as_json=True):
         log = self.folder / f"job-{next(self._jobs)}.log"
         command = [
             *("ray", "job", "submit", "--runtime-env", "cluster/runtime-env.yaml", "--"),
             *wrapper,
-            *("python", f"jobs/{job}.py", *map(str, arguments), "--json"),
+            *("python", f"jobs/{job}.py", *map(str, arguments), *["--json"] * as_json),
         ]
         # No keys here: they are the nodes' alone.
         client = self._ray | {

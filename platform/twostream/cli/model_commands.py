@@ -1,36 +1,43 @@
 """The commands that use a saved model, or its scores."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from twostream.cli.command import Commands, Reply, add_command, amount, first_lines, positive, table
+from twostream.cli.command import Commands, Reply, add_command, amount, positive, table
 from twostream.errors import InputError
+from twostream.storage import Location, locate
 
 if TYPE_CHECKING:
-    from twostream.inference.predictor import ClassProbability, Prediction, Predictor
+    from twostream.inference.predictor import ClassProbability
+    from twostream.stages.apply import Model
+    from twostream.stages.apply.ledger import Ledger
 
 MODEL_HELP = "a folder, s3://... or models:/NAME/VERSION"
+VIDEOS_HELP = "a file, a folder, an s3:// prefix, or a .txt or .csv list of paths"
+_FAILURES_SHOWN = 20
 
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "predict", "classify video files", predict)
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
-    parser.add_argument("inputs", metavar="VIDEO", nargs="+", help="files, or folders of them")
+    parser.add_argument("inputs", metavar="VIDEO", nargs="+", help=VIDEOS_HELP)
     parser.add_argument("--top", type=positive, default=5, help="how many classes to give")
     parser.add_argument("--timeline", action="store_true", help="also classify each stretch")
     parser.add_argument("--window", type=amount, default=3, help="a stretch's length in seconds")
     parser.add_argument("--explain", action="store_true", help="draw Grad-CAM on both streams")
     parser.add_argument("--out", help="a .csv or .parquet file; with --explain, also a folder")
-    parser.add_argument("--device", choices=("cpu", "cuda"))
-    add_model_options(parser)
+    add_worker_options(parser)
 
     parser = add_command(commands, "detect", "find timed events in recordings", detect)
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
-    parser.add_argument("inputs", metavar="VIDEO", nargs="+", help="files, or folders of them")
+    parser.add_argument("inputs", metavar="VIDEO", nargs="+", help=VIDEOS_HELP)
     parser.add_argument("--out", help="a .csv or .parquet file")
-    parser.add_argument("--device", choices=("cpu", "cuda"))
-    add_model_options(parser)
+    parser.add_argument("--activitynet", metavar="FILE", help="also write ActivityNet's JSON")
+    parser.add_argument("--subtitles", metavar="DIR", help="also write an .srt file a video")
+    parser.add_argument("--timeline", metavar="DIR", help="also draw an .svg picture a video")
+    add_worker_options(parser)
 
     parser = add_command(commands, "fuse", "fuse saved score files", fuse)
     parser.add_argument("inputs", metavar="SCORES", nargs="+", help="Parquet or CSV files")
@@ -46,112 +53,106 @@ def add_model_options(parser: ArgumentParser) -> None:
     parser.add_argument("--trust-code", action="store_true", help="import the model's plug-ins")
 
 
+def add_worker_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
+    parser.add_argument(
+        "--stall-seconds", type=amount, default=300, help="after this long a video counts as hung"
+    )
+    add_model_options(parser)
+
+
+def model_at(uri: str | Location, arguments: Namespace) -> "Model":
+    from twostream.stages.apply import Model
+    from twostream.tracking.config import TrackingConfig
+    from twostream.tracking.registry import locate_model
+
+    folder = locate_model(uri, TrackingConfig(uri=arguments.tracking_uri))
+    return Model(folder, arguments.device, arguments.trust_code, arguments.stall_seconds)
+
+
 def predict(arguments: Namespace) -> Reply:
+    from twostream.datasets.unlabelled import find_videos
     from twostream.inference.tables import is_table_name, require_table_name
+    from twostream.stages.apply import apply_model
+    from twostream.stages.apply.outputs import write_predictions
+    from twostream.stages.apply.tasks import Classify
+    from twostream.workspace import workspace
 
     out = arguments.out
     if out and not arguments.explain:
         require_table_name(out)
-    table_file, pictures = (out, None) if out and is_table_name(out) else (None, out)
-    videos = _video_files(arguments.inputs)
-    from twostream.inference.predictor import Predictor
-    from twostream.tracking.config import TrackingConfig
-    from twostream.tracking.registry import locate_model
-    from twostream.video.errors import VideoError
-
-    folder = locate_model(arguments.model, TrackingConfig(uri=arguments.tracking_uri))
-    predictor = Predictor(folder, arguments.device, arguments.trust_code)
-    results: list[Any] = []
-    for video in videos:
-        try:
-            results.append(_predict_one(predictor, video, arguments, pictures))
-        except VideoError as error:
-            if len(videos) == 1:
-                raise
-            results.append({"video": video, "top": [], "error": str(error)})
-    status = 2 if any("error" in result for result in results) else 0
-    if table_file:
-        _write_predictions(table_file, results)
-        errors = [result["error"] for result in results if "error" in result]
-        return Reply(results, "\n".join([*first_lines(errors), f"Wrote {table_file}"]), status)
-    return Reply(results, "\n".join(map(_describe, results)), status)
-
-
-def _write_predictions(file: str, results: Sequence[dict[str, Any]]) -> None:
-    """A row for each video's likeliest class or, with several labels, for each that is present."""
-    from twostream.inference.tables import PREDICTION_COLUMNS, write_table
-    from twostream.storage import locate
-
-    rows = [
-        (result["video"], each.get("label"), each.get("probability"), result.get("unknown"))
-        for result in results
-        for each in result.get("labels", result["top"][:1]) or [{}]
-    ]
-    write_table(locate(file), PREDICTION_COLUMNS, rows)
+    file, pictures = (out, None) if out and is_table_name(out) else (None, out)
+    model = model_at(arguments.model, arguments)
+    task = Classify(
+        arguments.top,
+        arguments.window if arguments.timeline else None,
+        locate(pictures or workspace() / "explanations") if arguments.explain else None,
+        str(model.folder) if arguments.explain else "",
+    )
+    with apply_model(model, task, find_videos(arguments.inputs), file and locate(file)) as ledger:
+        if file:
+            write_predictions(locate(file), ledger)
+        return _reply(ledger, arguments, file, _describe_prediction, {"top": []})
 
 
 def detect(arguments: Namespace) -> Reply:
-    from twostream.inference.detector import Detector
-    from twostream.inference.tables import EVENT_COLUMNS, require_table_name, write_table
-    from twostream.storage import locate
-    from twostream.tracking.config import TrackingConfig
-    from twostream.tracking.registry import locate_model
+    from twostream.datasets.unlabelled import find_videos
+    from twostream.inference.tables import require_table_name
+    from twostream.models.card import read_card
+    from twostream.stages.apply import apply_model, outputs
+    from twostream.stages.apply.tasks import Detect
 
-    if arguments.out:
-        require_table_name(arguments.out)
-    videos = _video_files(arguments.inputs)
-    folder = locate_model(arguments.model, TrackingConfig(uri=arguments.tracking_uri))
-    detector = Detector(folder, arguments.device, arguments.trust_code)
-    results: list[Any] = [{"video": video, "events": detector.detect(video)} for video in videos]
-    rows = [(each["video"], *event.values()) for each in results for event in each["events"]]
-    if arguments.out:
-        write_table(locate(arguments.out), EVENT_COLUMNS, rows)
-        return Reply(results, f"Wrote {arguments.out}")
-    return Reply(results, table([EVENT_COLUMNS.names, *rows]))
-
-
-def _video_files(inputs: Sequence[str]) -> list[str]:
-    from twostream.datasets.files import not_found, videos_under
-    from twostream.storage import locate
-
-    files = []
-    for name in inputs:
-        if locate(name).is_file():
-            files.append(name)
-            continue
-        if not locate(name).is_folder():
-            raise not_found("VIDEO", locate(name))
-        if not (inside := videos_under(locate(name))):
-            raise InputError(f"There are no video files in {name}.")
-        files += [f"{name.rstrip('/')}/{path}".rstrip("/") for path in inside]
-    return files
+    if file := arguments.out:
+        require_table_name(file)
+    model, videos = model_at(arguments.model, arguments), find_videos(arguments.inputs)
+    with apply_model(model, Detect(), videos, file and locate(file)) as ledger:
+        if file:
+            outputs.write_events(locate(file), ledger)
+        if arguments.activitynet:
+            outputs.write_activitynet_results(locate(arguments.activitynet), ledger)
+        if arguments.subtitles:
+            outputs.write_subtitles(locate(arguments.subtitles), ledger)
+        if arguments.timeline:
+            classes = read_card(model.folder).classes
+            outputs.write_timelines(locate(arguments.timeline), ledger, classes)
+        return _reply(ledger, arguments, file, _describe_events, {"events": []})
 
 
-def _predict_one(
-    predictor: "Predictor", video: str, arguments: Namespace, pictures: str | None
-) -> "Prediction":
-    prediction = predictor.predict(video, arguments.top)
-    if arguments.timeline:
-        prediction["timeline"] = predictor.timeline(video, arguments.window, arguments.top)
-    if arguments.explain:
-        from twostream.config import fingerprint
-        from twostream.storage import locate
-        from twostream.workspace import workspace
+def _reply(
+    ledger: "Ledger",
+    arguments: Namespace,
+    file: str | None,
+    describe: Callable[[dict[str, Any]], str],
+    if_bad: dict[str, Any],
+) -> Reply:
+    """The answers are read into memory only if they are to be printed."""
+    results = (
+        {"video": video.name} | (if_bad if "error" in value else {}) | value
+        for video, value in ledger.results()
+    )
+    status = 2 if ledger.failed else 0
+    text = "\n".join([*list_failures(ledger, locate(file)), f"Wrote {file}"]) if file else ""
+    if arguments.json:
+        return Reply(list(results), "", status)
+    text = text or "\n".join(result.get("error") or describe(result) for result in results)
+    return Reply(None, text, status)
 
-        source = locate(video)
-        name = f"{source.name[:100]}-{fingerprint(str(source), str(predictor.folder))[:6]}.png"
-        file = locate(pictures or workspace() / "explanations") / name
-        file.write_bytes(predictor.explain(video, prediction["top"][0]["label"]))
-        prediction["explanation"] = str(file)
-    return prediction
+
+def list_failures(ledger: "Ledger", out: Location) -> list[str]:
+    """Write the bad videos beside `out`. Returns the lines that tell of them."""
+    from twostream.stages.apply.outputs import write_failures
+
+    file = write_failures(out, ledger)
+    lines = [error for _, error in islice(ledger.failures(), _FAILURES_SHOWN)]
+    if ledger.failed:
+        lines.append(f"{ledger.failed:,} of {ledger.count:,} videos are bad; {file} lists them.")
+    return lines
 
 
-def _describe(result: dict[str, Any]) -> str:
+def _describe_prediction(result: dict[str, Any]) -> str:
     def listed(top: Sequence["ClassProbability"]) -> str:
         return ", ".join(f"{each['label']} {each['probability']:.3f}" for each in top)
 
-    if "error" in result:
-        return result["error"]
     lines = [f"{result['video']}: {listed(result['top'])}"]
     if result["unknown"]:
         lines.append("  unknown: it is unlike the videos that the model was trained on")
@@ -166,10 +167,15 @@ def _describe(result: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def _describe_events(result: dict[str, Any]) -> str:
+    line = "  {start:8.2f} to {end:8.2f} s  {label} {score:.3f}"
+    lines = [line.format(**event) for event in result["events"]] or ["  no events"]
+    return "\n".join([f"{result['video']}:", *lines])
+
+
 def fuse(arguments: Namespace) -> Reply:
     from twostream.inference import fuse as fusing
     from twostream.inference.score_files import write_scores
-    from twostream.storage import locate
 
     files, combine = arguments.inputs, arguments.combine
     sources = fusing.read_aligned(files)

@@ -27,13 +27,17 @@ def one_task_each(rows: list[dict[str, Any]]) -> ray.data.Dataset:
 
 
 def while_executing(
-    dataset: ray.data.Dataset, demand: Demand, on_row: Callable[[], None] = lambda: None
+    dataset: ray.data.Dataset, demand: Demand, on_row: Callable[[dict], None] | None = None
 ) -> Generator[None, None, None]:
     """Yields every second until all rows are done. Closing it early stops the rest."""
 
     def consume() -> None:
-        for _ in dataset.iter_internal_ref_bundles():
-            on_row()
+        # Not `iter_rows`, which holds each row back until it has fetched the next.
+        for bundle in dataset.iter_internal_ref_bundles():
+            if on_row:
+                for block in ray.get(list(bundle.block_refs)):
+                    for row in block.to_pylist():
+                        on_row(row)
 
     consumer = BackgroundCall(consume)
     try:

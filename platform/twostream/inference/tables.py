@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -58,8 +59,10 @@ def _encodable(cell: Any) -> Any:
     return cell.encode(errors="backslashreplace").decode() if isinstance(cell, str) else cell
 
 
-def _as_text(cell: Cell) -> Cell:
+def _as_text(cell: Cell | np.ndarray) -> Cell:
     """A spreadsheet would run a name such as `=1+1`, unless an apostrophe comes first."""
+    if isinstance(cell, np.ndarray):
+        return f"[{', '.join(map(str, cell))}]"
     if isinstance(cell, bool):
         return str(cell).lower()
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))

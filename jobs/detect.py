@@ -1,0 +1,11 @@
+"""Find timed events in many recordings. With --out on s3://, a stopped job goes on where it was.
+
+ray job submit --runtime-env cluster/runtime-env.yaml -- python jobs/detect.py MODEL VIDEO...
+"""
+
+import sys
+
+from twostream.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["detect", *sys.argv[1:]]))

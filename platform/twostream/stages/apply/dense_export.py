@@ -1,0 +1,70 @@
+"""Dense features of any videos, from a saved model or from a recipe's pretrained streams."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import pyarrow as pa
+
+from twostream.datasets.catalog import Catalog
+from twostream.exchange.dense_layouts import Layout, Recording
+from twostream.inference.tables import write_table
+from twostream.job.adopt import adopt
+from twostream.models.card import ModelCard
+from twostream.recipes.recipe import Recipe
+from twostream.stages.apply.ledger import Ledger
+from twostream.storage import Location, locate
+from twostream.tracking.registry import locate_model
+
+
+def describe_features(
+    layout: Layout, ledger: Ledger, index: Location, folder: str, labels: Catalog | None
+) -> None:
+    """`index` gets each ID's video. `labels` are those of the videos under `folder`."""
+    annotations = labels.annotations if labels else {}
+    # A recording that is split in time has been trained on, so it cannot be tested on whole.
+    subsets = labels.subsets.items() if labels else ()
+    subset_of = {s.video: subset for subset, samples in reversed(list(subsets)) for s in samples}
+
+    def recordings() -> Iterator[Recording]:
+        for video, value in ledger.good_results():
+            recording = Recording(video.id, **value)
+            if (path := video.name.removeprefix(f"{folder.rstrip('/')}/")) in subset_of:
+                recording = recording._replace(subset=subset_of[path], annotation=annotations[path])
+            yield recording
+
+    rows = ((video.id, video.name) for video, _ in ledger.good_results())
+    write_table(index, pa.schema({"id": pa.string(), "video": pa.string()}), rows)
+    layout.describe(recordings, labels.classes if labels else ())
+
+
+@contextmanager
+def pretrained_streams(recipe: Recipe) -> Iterator[Location]:
+    """A temporary model of events that has the recipe's starting weights, and no classes."""
+    from twostream.models.saved import save_model
+    from twostream.training.networks import starting_stream
+
+    recipe = adopt(recipe)
+    find, weights = partial(locate_model, config=recipe.tracking), {}
+    for name, config in recipe.model.streams.items():
+        stream, _ = starting_stream(name, config, recipe.seed, find)
+        weights |= stream.backbone.state_dict(prefix=f"streams.{name}.backbone.")
+        weights |= stream.intake.state_dict(prefix=f"streams.{name}.intake.")
+    has_flow = recipe.model.sources != ["frames"]
+    card = ModelCard(
+        classes=(),
+        model=recipe.model.averaging(),
+        frames=recipe.data.frames,
+        fps=recipe.data.fps,
+        flow=recipe.flow.model_copy(update={"device": "auto"}) if has_flow else None,
+        flow_identity=dict(recipe.flow.identity()) if has_flow else None,
+        flow_step=recipe.flow.step or recipe.model.flow_step,
+        views=recipe.evaluate.views,
+        precision=recipe.train.precision,
+        events=recipe.events,
+        trained_groups=(),
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        save_model(locate(folder), card, weights, {})
+        yield locate(folder)
