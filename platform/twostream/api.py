@@ -36,7 +36,7 @@ _SWEEP_REPORT = StepKind("report", "sweeps/reports", "report.html", version=2)
 
 def extract(recipe: RecipeName, overrides: Overrides = None) -> Result:
     """Decode the videos and compute their flow, into the store."""
-    with _job(recipe, overrides, "extract", trains=False) as job:
+    with _job(recipe, overrides, "extract", trains=False, needs_labels=False) as job:
         progress.reach("extract")
         return extract_stage(job).summary()
 

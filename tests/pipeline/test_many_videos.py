@@ -258,3 +258,17 @@ def test_actionformer_finds_each_vector_at_its_time_and_never_a_stale_one(
     assert len(np.load("out/new.npy")) == 4
     assert twostream(*export).status == 0
     assert np.array_equal(np.load("out/new.npy"), features)
+
+
+@pytest.mark.parametrize("videos", ["new", "list.txt"])
+def test_unlabelled_videos_are_extracted(twostream, project, videos):
+    write_clips(3)
+    Path("new/bad.mp4").write_text("no video")
+    Path("new/worse.mp4").write_text("none either")
+    Path("list.txt").write_text("new/00.y4m\nnew/02.y4m\nnew/bad.mp4\nnew/worse.mp4\n")
+
+    result = twostream("extract", "tiny.yaml", f"data.videos={videos}", "--json").json
+
+    expected = ["00.y4m", "01.y4m", "02.y4m"] if videos == "new" else ["00.y4m", "02.y4m"]
+    assert package.open_store(result["store"]).ids == expected
+    assert [each["video"] for each in result["failed"]] == ["bad.mp4", "worse.mp4"]

@@ -8,6 +8,7 @@ from twostream.config import fingerprint
 from twostream.datasets.catalog import Catalog, open_catalog
 from twostream.datasets.config import DataConfig
 from twostream.datasets.sample import Sample, VideoFile
+from twostream.datasets.unlabelled_catalog import open_any_catalog
 from twostream.errors import InputError
 from twostream.recipes.recipe import Recipe
 from twostream.sampling.config import group_numbers
@@ -40,9 +41,15 @@ def output_of(recipe: Recipe) -> Location:
     return locate(recipe.output or workspace() / "output")
 
 
-def open_dataset(recipe: Recipe, config: DataConfig, store: str | None) -> Dataset:
+def open_dataset(
+    recipe: Recipe, config: DataConfig, store: str | None, needs_labels: bool = True
+) -> Dataset:
     """The split is saved under `output`, so that adding videos never moves the others."""
-    catalog = open_catalog(config, output_of(recipe), seed=recipe.seed, known=stored_files(config))
+    output, known = output_of(recipe), stored_files(config)
+    if needs_labels:
+        catalog = open_catalog(config, output, seed=recipe.seed, known=known)
+    else:
+        config, catalog = open_any_catalog(config, output, recipe.seed, known)
     if store is None:
         root = default_store(workspace() / "stores", catalog.root, config.frames, catalog.files)
     elif (root := locate(store)) == catalog.root and not is_store(root):

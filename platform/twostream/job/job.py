@@ -88,6 +88,7 @@ class Job:
         *,
         tracked: bool = True,
         trains: bool = True,
+        needs_labels: bool = True,
         is_trial: bool = False,
         parent: Run | None = None,
     ) -> None:
@@ -96,7 +97,7 @@ class Job:
         self.trains = trains and recipe.evaluate.model is None
         recipe = adopt(recipe)
         self.plugin_digests = {path: source_digest(path) for path in recipe.import_paths}
-        self.dataset = open_dataset(recipe, recipe.data, recipe.store)
+        self.dataset = open_dataset(recipe, recipe.data, recipe.store, needs_labels)
         catalog = self.dataset.catalog
         self.objective = objective_for(catalog.multi_label or recipe.data.events)
         self.recipe = recipe.override(
