@@ -12,12 +12,14 @@ from twostream.errors import InputError
 from twostream.extraction.fields import require_two_frames
 from twostream.sampling.timing import duration
 from twostream.storage import Location, locate
+from twostream.video.array_reader import ArrayReader
 from twostream.video.config import FrameConfig
 from twostream.video.decode import frame_times, read_picked
 from twostream.video.errors import VideoError
 from twostream.video.files import local_video
 
-Video = str | os.PathLike[str] | Location
+VideoFile = str | os.PathLike | Location
+Video = VideoFile | np.ndarray  # or frames in memory: uint8 RGB [T,H,W,3]
 
 
 class OpenVideo(NamedTuple):
@@ -31,7 +33,17 @@ class OpenVideo(NamedTuple):
 
 @contextmanager
 def open_video(video: Video, config: FrameConfig, fps: float | None = None) -> Iterator[OpenVideo]:
-    """Its frames are those that a store with this config would hold."""
+    """Its frames are those that a store with this config would hold.
+
+    `fps` is the rate of frames in memory.
+    """
+    if not isinstance(video, VideoFile):
+        reader = ArrayReader(video, fps, config)
+        require_two_frames(len(times := reader.times()))
+        yield OpenVideo(times, reader.read)
+        return
+    if fps is not None:
+        raise InputError(f"fps is for frames in memory, and {video} has a rate of its own.")
     if not ((file := locate(video)).is_file() or file.is_folder()):
         raise InputError(f"There is no video file {video}.")
     try:

@@ -19,7 +19,7 @@ from twostream.video.truncation import is_cut_off, reaches_stated_end
 MAX_PIXELS = 8192 * 8192
 
 # Only formats that hold their own pictures: a playlist would have FFmpeg open what it names.
-_SELF_CONTAINED = {
+SELF_CONTAINED = {
     "format_whitelist": "mov,matroska,avi,mpeg,mpegts,mpegvideo,flv,asf,ogg,gif,mxf,dv,nut,rm,"
     "yuv4mpegpipe,ivf,h264,hevc,m4v,dhav",
     "protocol_whitelist": "none",
@@ -125,7 +125,7 @@ def open_source(path: Path) -> Iterator[Source]:
                 file,
                 "r",
                 options=DECODER_OPTIONS,
-                container_options=_SELF_CONTAINED,
+                container_options=SELF_CONTAINED,
                 metadata_errors="ignore",
             )
         except av.FFmpegError:
