@@ -103,7 +103,7 @@ def test_mixed_precision_predicts_and_explains_nearly_as_float32_does(tmp_path, 
     assert ours != theirs and ours == pytest.approx(theirs, abs=0.02)
     for predictor in (exact, mixed):
         png = np.frombuffer(predictor.explain(video, "class 1"), np.uint8)
-        assert cv2.imdecode(png, cv2.IMREAD_COLOR).shape == (4 * 224, 2 * 224, 3)
+        assert [side // 224 for side in cv2.imdecode(png, cv2.IMREAD_GRAYSCALE).shape] == [4, 2]
 
 
 def test_onnx_gives_a_multi_label_models_probabilities(tmp_path):

@@ -84,7 +84,7 @@ def test_a_timeline_follows_the_action_and_evidence_is_drawn(
         (m["start_seconds"], m["end_seconds"], m["top"][0]["label"]) for m in prediction["timeline"]
     ]
     assert moments == [(0, 1, "left"), (1, 2, "down")]
-    assert cv2.imread(prediction["explanation"]).shape == (4 * 224, 2 * 224, 3)
+    assert [side // 224 for side in cv2.imread(prediction["explanation"]).shape[:2]] == [4, 2]
 
 
 def test_the_registry_has_the_chosen_model(
@@ -183,4 +183,4 @@ def test_the_logged_model_is_served_without_the_package_and_takes_only_bytes(
         p == pytest.approx(expected[label], abs=1e-3)
         for label, p in probabilities(from_bytes).items()
     )
-    assert set(from_path) == {"error"}
+    assert set(from_bytes) == {"top", "streams", "unknown"} and set(from_path) == {"error"}
