@@ -4,16 +4,23 @@ import json
 import logging
 import warnings
 from importlib.util import find_spec
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from twostream.errors import InputError
+from twostream.models.card import ModelCard, read_card
 from twostream.models.saved import read_model
 from twostream.models.stream import blank_snippets
 from twostream.models.two_stream import TwoStreamModel
 from twostream.objectives import OBJECTIVES
+from twostream.sampling.config import FlowInput, FrameInput
+from twostream.sampling.views import fixed_views
 from twostream.storage import Location
+from twostream.store import codec
+
+_PREPROCESSING_FORMAT = 1  # Raise it whenever the manual's script has to change with it.
 
 
 class _Probabilities(nn.Module):
@@ -34,6 +41,11 @@ class _Probabilities(nn.Module):
 
 def export_onnx(folder: Location, file: Location, trust_code: bool = False) -> None:
     """Inputs are [videos,views,T,C,S,S], with any number of videos and of views."""
+    if read_card(folder).events:
+        raise InputError(
+            f"The model at {folder} finds events, and only a classifier can be exported to ONNX; "
+            "use `twostream detect` or `twostream watch`, or serve it."
+        )
     if not find_spec("onnxscript"):
         raise InputError("ONNX export needs the `onnx` extra: pip install '.[onnx]'.")
     model, card = read_model(folder, trust_code)
@@ -55,5 +67,31 @@ def export_onnx(folder: Location, file: Location, trust_code: bool = False) -> N
     metadata["classes"], metadata["objective"] = json.dumps(card.classes), card.model.objective
     if thresholds := card.thresholds.get("fused", card.thresholds.get("rgb")):
         metadata["thresholds"] = json.dumps(thresholds)
+    metadata["preprocessing"] = json.dumps(_preprocessing(card))
     with file.writing() as path:
         path.write_bytes(program.model_proto.SerializeToString())
+
+
+def _preprocessing(card: ModelCard) -> dict[str, Any]:
+    """All that leads from a video to the graph's inputs. docs/deploying.md explains each key."""
+    flow = {**(card.flow_identity or {}), "step": card.flow_step}
+    return {
+        "format": _PREPROCESSING_FORMAT,
+        "short_side": card.frames.short_side,
+        "resample_fps": card.frames.fps,
+        "fps": card.fps,
+        "jpeg_quality": codec._FRAME_QUALITY,
+        "flow": flow if "forward" in card.model.sources else None,
+        "crop_scale": card.views.scale,
+        "views": [
+            {"moment": view.moment, "x": view.crop.x, "y": view.crop.y, "flip": view.flip}
+            for view in fixed_views(card.views, card.model.snippets_per_view)
+        ],
+        "inputs": {name: _input(snippet) for name, snippet in card.model.inputs.items()},
+    }
+
+
+def _input(snippet: FrameInput) -> dict[str, Any]:
+    if isinstance(snippet, FlowInput):
+        return {"kind": "fields", **snippet.model_dump(), "gap": snippet.frames_per_field}
+    return {"kind": "frames", **snippet.model_dump()}

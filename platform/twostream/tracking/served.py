@@ -1,4 +1,4 @@
-"""What `mlflow models serve` runs. It takes a video's bytes, and never a path on the server."""
+"""What `mlflow models serve` runs. It takes a video's bytes, and never a path or a URL."""
 
 import os
 import tempfile
@@ -7,28 +7,32 @@ from typing import Any
 
 import pandas as pd
 
+from twostream.inference.detector import Detector
 from twostream.inference.predictor import Predictor
+from twostream.models.card import read_card
 from twostream.storage import locate
 from twostream.video.errors import VideoError
 
 
 class ServedModel:
-    def __init__(self, folder: str) -> None:
-        trust_code = os.environ.get("TWOSTREAM_TRUST_CODE") == "1"
-        self._predictor = Predictor(locate(folder), trust_code=trust_code)
+    def __init__(self, path: str) -> None:
+        folder, trust_code = locate(path), os.environ.get("TWOSTREAM_TRUST_CODE") == "1"
+        kind = Detector if read_card(folder).events else Predictor
+        self._model = kind(folder, trust_code=trust_code)
 
     def predict(self, model_input: pd.DataFrame, params: Any = None) -> list[dict[str, Any]]:
-        return [self._predict_one(video) for video in model_input["video"]]
+        return [self._answer(video) for video in model_input["video"]]
 
-    def _predict_one(self, video: bytes) -> dict[str, Any]:
+    def _answer(self, video: bytes) -> dict[str, Any]:
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, "video")
             path.write_bytes(video)
             try:
-                prediction = self._predictor.predict(path)
+                if isinstance(self._model, Detector):
+                    return {"events": self._model.detect(path)}
+                return {k: v for k, v in self._model.predict(path).items() if k != "video"}
             except VideoError as error:
                 return {"error": str(error).removeprefix(f"{path}: ")}
-        return {"top": prediction["top"], "streams": prediction["streams"]}
 
 
 def _load_pyfunc(path: str) -> ServedModel:
