@@ -16,6 +16,7 @@ from twostream.cli import (
     model_commands,
     pipeline_commands,
     run_commands,
+    watch_command,
 )
 from twostream.cli.command import printable
 from twostream.cli.display import display
@@ -55,6 +56,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         pipeline_commands,
         run_commands,
         model_commands,
+        watch_command,
         data_commands,
         exchange_commands,
     ):

@@ -17,6 +17,8 @@ from twostream.sampling.views import View
 from twostream.store import codec
 from twostream.store.layers import Source
 
+Blobs = dict[tuple[Source, int], bytes]  # frames and fields in their stored form, by layer and row
+
 
 def computed_clip(
     config: ModelConfig,
@@ -24,7 +26,10 @@ def computed_clip(
     timing: Timing,
     get_frames: Callable[[list[int]], Mapping[int, np.ndarray]],
     estimator: Estimator | None,
+    blobs: Blobs | None = None,
 ) -> Clip:
+    """Rows that are already in `blobs` are not computed again, and the new ones are added to it."""
+    rows_made = {} if blobs is None else blobs
     needed = _rows_needed(config, views, timing)
     frames = get_frames(frames_needed(config, views, timing))
 
@@ -36,11 +41,11 @@ def computed_clip(
         pair = np.stack([frames[row], frames[timing.field_end(row)]])
         return encode_fields(pair, estimator, source)[0]
 
-    places = [(source, row) for source, rows in needed.items() for row in rows]
+    places = list({(source, row) for source in needed for row in needed[source]} - set(rows_made))
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        blobs = dict(zip(places, pool.map(encode, places), strict=True))
+        rows_made.update(zip(places, pool.map(encode, places), strict=True))
     height = len(next(iter(frames.values())))
-    return Clip(timing, height, lambda source, rows: [blobs[source, row] for row in rows])
+    return Clip(timing, height, lambda source, rows: [rows_made[source, row] for row in rows])
 
 
 def frames_needed(config: ModelConfig, views: Sequence[View], timing: Timing) -> list[int]:

@@ -1,0 +1,1 @@
+"""A model applied to video as it arrives."""
