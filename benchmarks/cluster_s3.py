@@ -44,7 +44,7 @@ from twostream.sampling.clip import ClipSource
 from twostream.sampling.config import Example, ViewsConfig
 from twostream.stages.train.features import _Encode
 from twostream.stages.video_pass import pass_over_videos
-from twostream.storage import Location, locate, s3_client
+from twostream.storage import Location, locate, s3_client, s3_ranges
 from twostream.store import codec
 from twostream.store.layers import FRAMES
 from twostream.store.shard import Segment, Shard, write_parquet, write_shard
@@ -53,7 +53,7 @@ from twostream.training.loop import train
 from twostream.training.task import Task, TaskDataset
 from twostream.video.config import FrameConfig
 
-PORT, RELAY_PORT, DELAY_SECONDS, REPEATS = 9400, 9410, 0.02, 3
+PORT, RELAY_PORT, DELAY_SECONDS, RUNS = 9400, 9410, 0.02, 2
 CPU = torch.device("cpu")
 
 
@@ -63,11 +63,13 @@ class Case(NamedTuple):
     input_size: int
     shards: int
     videos_a_shard: int
+    repeats: int = 1  # of each video in an epoch. The pass, which sees each once, is then left out.
 
 
 CASES = {
     "340 x 256, shown at 224": Case((256, 340), 50, 224, 20, 25),
-    "64 x 64, shown at 32": Case((64, 64), 16, 32, 8, 750),
+    "64 x 64, shown at 32": Case((64, 64), 16, 32, 12, 750),
+    "those, as few as the quickstart has": Case((64, 64), 16, 32, 12, 50, repeats=12),
 }
 
 
@@ -97,7 +99,7 @@ def new_task(case: Case, samples: list[Sample], root: Location) -> Task:
     """Its results go beside the store, as they would on a cluster."""
     recipe = load_recipe("quickstart", [f"model.flow.size={case.input_size}", "train.epochs=1"])
     dataset = TaskDataset(ClipSource(root, {"forward": flow_layer()}, 25), SINGLE_LABEL, 6)
-    examples, folder = list(map(Example, samples)), root.parent / uuid.uuid4().hex
+    examples, folder = list(map(Example, samples)) * case.repeats, root.parent / uuid.uuid4().hex
     return Task("flow", folder, [], recipe.model, recipe.train, 0, [dataset], examples, [])
 
 
@@ -134,14 +136,20 @@ def whole_pass(task: Task) -> float:
 @contextmanager
 def counting_requests() -> Iterator[list[int]]:
     """The bytes that each request read."""
-    sizes, request = [], s3_client.request
+    sizes = []
 
-    def counted(uri: str, operation: Callable) -> object:
-        result = request(uri, operation)
-        sizes.append(len(result) if isinstance(result, bytes) else 0)
-        return result
+    def counting(request: Callable) -> Callable:
+        def counted(*arguments: object) -> object:
+            result = request(*arguments)
+            sizes.append(len(result) if isinstance(result, bytes) else 0)
+            return result
 
-    with patch.object(s3_client, "request", counted):
+        return counted
+
+    with (
+        patch.object(s3_client, "request", counting(s3_client.request)),
+        patch.object(s3_ranges, "read_range", counting(s3_ranges.read_range)),
+    ):
         yield sizes
 
 
@@ -151,14 +159,15 @@ def rows_of(name: str, case: Case) -> Iterator[list[str]]:
     samples = make_store(local, case)
     for entry in local.walk():
         (remote / entry.path).copy_from(local / entry.path)
-    for title, rate in {"The first epoch": first_epoch, "The pass": whole_pass}.items():
+    readers = {"The first epoch": first_epoch, "The pass": whole_pass}
+    for title, rate in list(readers.items())[: 2 if case.repeats == 1 else 1]:
         rate(replace(new_task(case, samples, local), train=list(map(Example, samples[:64]))))
         rates = defaultdict(list)
         with counting_requests() as sizes:
-            for root in [local, remote] * REPEATS:  # in turns, so that both meet the same noise
+            for root in [local, remote] * RUNS:  # in turns, so that both meet the same noise
                 rates[root].append(rate(new_task(case, samples, root)))
         disk, s3 = map(statistics.median, rates.values())
-        read = REPEATS * len(samples)
+        read = RUNS * len(samples) * case.repeats
         figures = f"{disk:.0f}", f"{s3:.0f}", f"{s3 / disk:.0%}"
         costs = f"{len(sizes) / read:.2f}", f"{sum(sizes) / read / 1000:.0f}"
         yield [f"{len(samples):,} of {name}", title, *figures, *costs]

@@ -9,6 +9,7 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
@@ -16,7 +17,7 @@ import pytest
 from botocore.exceptions import ConnectionClosedError
 
 from cluster.relay import Relay, Trap
-from twostream.storage import cache, locate, s3_client
+from twostream.storage import cache, locate, s3_client, s3_ranges
 
 pytestmark = pytest.mark.cluster
 
@@ -31,6 +32,9 @@ def reconnect(aws, monkeypatch, tmp_path):
         s3_client._client.cache_clear()
         s3_client.has_answered.clear()
         cache.shared_cache.cache_clear()
+        s3_ranges._signed.cache_clear()
+        s3_ranges._connections.cache_clear()
+        s3_ranges._paused_until = 0
 
     forget(TWOSTREAM_CACHE_DIR=str(tmp_path / "cache"))
     yield forget
@@ -271,6 +275,55 @@ def test_a_cached_range_costs_one_request_and_another_once_it_is_damaged(prefix,
     (copy,) = (tmp_path / "cache/files").iterdir()
     copy.write_bytes(b"damage")
     assert [requests_after_reading(start) for start in (40_000, 40_000)] == [3, 3]
+
+
+def test_ranges_share_one_signed_url_and_a_dropped_one_is_read_again(prefix, relay):
+    (file := prefix / "file").write_bytes(content := os.urandom(1000))
+    assert [file.read_range(at, 9) for at in (0, 500)] == [content[:9], content[500:509]]
+    first, second = relay.matching("GET")
+    assert first == second and "X-Amz-Signature" in first
+    relay.traps.append(dropped := Trap("GET", print))
+    assert file.read_range(7, 9) == content[7:16]
+    assert dropped.sprung.is_set()
+
+
+def test_a_range_of_a_file_with_any_name_is_read(prefix):
+    (file := prefix / "é +%20#?").write_bytes(b"content")
+    assert file.read_range(1, 3) == b"ont"
+
+
+def test_a_server_that_refuses_signed_urls_is_not_asked_twice_for_each_range(reconnect):
+    signed = []
+
+    def headers_only(request):
+        signed.append("Signature" in request.path)
+        return (403, "<Error/>") if signed[-1] else (206, "range")
+
+    with stub_server(headers_only) as url:
+        reconnect(AWS_ENDPOINT_URL=url)
+        assert [locate("s3://bucket/file").read_range(0, 5) for _ in range(3)] == [b"range"] * 3
+    assert signed == [True, False, False, False]
+
+
+def test_training_from_s3_without_a_cache_gives_the_local_weights(
+    prefix, relay, reconnect, tmp_path
+):
+    import torch
+
+    from small_tasks import flow_task, squares_store
+    from twostream.training.loop import train
+
+    reconnect(TWOSTREAM_CACHE_GB="0")
+    store = squares_store(tmp_path)
+    for entry in store.root.walk():
+        (prefix / entry.path).copy_from(store.root / entry.path)
+    local, remote = (flow_task(store, tmp_path / n, f"train.loaders={n}") for n in "02")
+    dataset = remote.datasets[0]._replace(clips=replace(remote.datasets[0].clips, root=prefix))
+    for task in (local, replace(remote, datasets=[dataset])):
+        train(task, torch.device("cpu"))
+    assert remote.weights.read_bytes() == local.weights.read_bytes()
+    assert 2 <= len(relay.matching("GET .*/shards/")) <= 8  # for 140 samples in one shard
+    assert not (tmp_path / "cache").exists()
 
 
 def test_a_burst_of_threads_shares_one_client(prefix):

@@ -109,7 +109,7 @@ def test_a_plain_function_serves_and_its_outputs_are_written_as_they_pile_up(
         (12, CHUNK_STEPS * 224**2 * 8, 4, 12),  # chunks of recordings
         (12, 32**2, 4, 4),
         (3, 32**2, 64, 3),
-        (100_000, 32**2, 2, 56),
+        (100_000, 32**2, 2, 28),
         (25_600, 224**2 * 8, 2, 100),
     ],
 )

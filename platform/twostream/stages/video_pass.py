@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 PASS = StepKind("pass", "passes", "", version=1)
 _USUAL_BATCHES, _MOST_SAMPLES_A_BATCH = 32, 256
 # A batch begins and ends with a wait for storage, so light samples go in larger ones.
-_FEWEST_PIXELS_A_BATCH, _OVERHEAD_IN_PIXELS = 2**24, 2**13
+_FEWEST_PIXELS_A_BATCH, _OVERHEAD_IN_PIXELS = 2**25, 2**13
 _BYTES_A_FILE, _FILES_AT_ONCE = 32 * 2**20, 8
 
 Outputs = dict[str, np.ndarray]

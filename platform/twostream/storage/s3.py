@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, TypeVar
 
 from botocore.exceptions import ClientError
 
-from twostream.storage import s3_client
+from twostream.storage import s3_client, s3_ranges
 from twostream.storage.cache import shared_cache
 from twostream.storage.local import LocalLocation
 from twostream.storage.location import Entry, Location, naming_a_full_disk
@@ -97,7 +97,8 @@ class S3Location(Location):
         return self._request(lambda s3: s3.get_object(**self._address)["Body"].read())
 
     def read_range(self, start: int, size: int) -> bytes:
-        return self._get_range(start, size)
+        content = s3_ranges.read_range(*self._address.values(), start, size) if size else b""
+        return self._get_range(start, size) if content is None else content
 
     def _get_range(self, start: int, size: int, **conditions: str) -> bytes:
         def read(s3: Any) -> bytes:

@@ -16,10 +16,11 @@ from twostream.retrying import retry
 
 T = TypeVar("T")
 
-_CONNECT_SECONDS = 5
+CONNECT_SECONDS, READ_SECONDS = 5, 20
+CONNECTIONS = 64  # enough for reading ahead while a checkpoint is sent
 OUTAGE_SECONDS = 120
 # A server that has never answered is more likely a wrong address than an outage.
-FIRST_CONTACT_SECONDS = _CONNECT_SECONDS + 1
+FIRST_CONTACT_SECONDS = CONNECT_SECONDS + 1
 _TRANSIENT_ERRORS = (
     *(aws.ConnectionError, aws.HTTPClientError, aws.IncompleteReadError, aws.FlexibleChecksumError),
     *(aws.CredentialRetrievalError, aws.MetadataRetrievalError),
@@ -43,6 +44,14 @@ def request(uri: str, operation: Callable[[Any], T]) -> T:
         raise _explained(uri, error) from None
     has_answered.set()
     return result
+
+
+def signed_url(address: dict[str, str], seconds: int) -> str:
+    """Whoever has it can read the object for so long, so it must never be logged."""
+    try:
+        return _own_client().generate_presigned_url("get_object", address, seconds)
+    except (aws.BotoCoreError, aws.ClientError) as error:
+        raise _explained(address["Key"], error) from None
 
 
 def is_transient(error: BaseException) -> bool:
@@ -75,17 +84,24 @@ def _client(process_id: int) -> Any:
     config = Config(
         # boto's own retries count attempts rather than seconds, and do not cover reading a body.
         retries={"mode": "standard", "total_max_attempts": 1},
-        connect_timeout=_CONNECT_SECONDS,
-        read_timeout=20,
-        max_pool_connections=64,  # enough for reading ahead while a checkpoint is sent
+        connect_timeout=CONNECT_SECONDS,
+        read_timeout=READ_SECONDS,
+        max_pool_connections=CONNECTIONS,
         # Some compatible servers reject boto's default checksums. Uploads carry an MD5 instead.
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
     )
     try:
-        return boto3.Session().client("s3", config=config)
+        client = boto3.Session().client("s3", config=config)
     except ValueError:
         raise OSError("AWS_ENDPOINT_URL must be a URL such as http://host:8333.") from None
+    client.meta.events.register("choose-signer.s3.GetObject", _keep_signature_version)
+    return client
+
+
+def _keep_signature_version(signature_version: object, **_: object) -> object:
+    """boto3 would sign URLs by an old method, which newer buckets refuse."""
+    return signature_version if signature_version == "s3v4-query" else None
 
 
 def _answer(error: BaseException) -> tuple[int | None, str | None]:

@@ -34,9 +34,12 @@ class Store:
 
     def __init__(self, root: Location, cache_shards: bool = False) -> None:
         """`cache_shards` keeps remote shards on the local disk, for reading them many times."""
-        if not is_store(root):
-            raise InputError(f"There is no store at {root}; `twostream extract` makes one.")
-        about = (root / "store.json").read_json()
+        try:
+            about = (root / "store.json").read_json()
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            raise InputError(
+                f"There is no store at {root}; `twostream extract` makes one."
+            ) from None
         if about["format"] > FORMAT:
             raise InputError(
                 f"The store at {root} has format {about['format']}, but this version of "
