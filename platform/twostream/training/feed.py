@@ -8,6 +8,7 @@ from typing import Protocol
 
 import cv2
 import numpy as np
+import pyarrow as pa
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
@@ -50,6 +51,8 @@ def feed(
         batch_size=None,
         num_workers=loaders,
         multiprocessing_context="fork" if loaders else None,
+        # Arrow's own allocator sets megabytes aside for each thread that reads a commit record.
+        worker_init_fn=lambda _: pa.set_memory_pool(pa.system_memory_pool()),
         pin_memory=device.type == "cuda",
         generator=torch.Generator(),  # or it would draw from the one that dropout uses
     )
