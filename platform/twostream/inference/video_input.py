@@ -12,9 +12,7 @@ from twostream.errors import InputError
 from twostream.extraction.fields import require_two_frames
 from twostream.sampling.timing import duration
 from twostream.storage import Location, locate
-from twostream.video.array_reader import ArrayReader
 from twostream.video.config import FrameConfig
-from twostream.video.decode import frame_times, read_picked
 from twostream.video.errors import VideoError
 from twostream.video.files import local_video
 
@@ -37,6 +35,10 @@ def open_video(video: Video, config: FrameConfig, fps: float | None = None) -> I
 
     `fps` is the rate of frames in memory.
     """
+    # Only these need PyAV, so a host without it can still load a model and score stored clips.
+    from twostream.video.array_reader import ArrayReader
+    from twostream.video.decode import frame_times, read_picked
+
     if not isinstance(video, VideoFile):
         reader = ArrayReader(video, fps, config)
         require_two_frames(len(times := reader.times()))
