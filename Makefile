@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow lint
+.PHONY: install demo test test-slow lint gpu-check
 
 install: .venv/installed
 
@@ -24,5 +24,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	PYTHONPATH=platform $(BIN)/lint-imports
+
+# It installs nothing, so that it also runs on a host that has only torch and its like.
+gpu-check:
+	PYTHONPATH="platform:$$PYTHONPATH" $(firstword $(wildcard $(BIN)/python) $(PYTHON)) \
+	  -m benchmarks.gpu_check $(CHECKS)
 
 include cluster/cluster.mk

@@ -17,7 +17,6 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.gpu import gpu_table
 from benchmarks.page import machine, publish, table
 from benchmarks.peers import DIS, TVL1, Run, run_peers
 from benchmarks.samples import KnownPair, distance, grey, read_clips, read_middlebury
@@ -25,13 +24,12 @@ from benchmarks.storing import codec_table
 from benchmarks.timing import timed
 from twostream import compute_flow
 from twostream.flow.config import Method
-from twostream.flow.tvl1.devices import obstacle_to_cuda
 
 _METHODS: tuple[Method, ...] = (
     "tvl1-fast", "tvl1", "tvl1-fine", "tvl1-classic", "farneback", "brox", "block"
 )  # fmt: skip
 _AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
-_TABLES = "methods", "codec", "gpu"
+_TABLES = "methods", "codec"
 
 
 def main() -> None:
@@ -50,11 +48,6 @@ def main() -> None:
         publish("flow-methods", methods_table(pairs, known), host)
     if "codec" in tables:
         publish("flow-codec", codec_table(read_clips(videos, 80)))
-    if "gpu" in tables:
-        if obstacle := obstacle_to_cuda():
-            print(f"The GPU table is left as it is, because {obstacle}.")
-        else:
-            publish("flow-gpu", gpu_table(read_clips(videos, 20)), host)
 
 
 def methods_table(pairs: list[np.ndarray], known: list[KnownPair]) -> str:

@@ -10,16 +10,16 @@ from pathlib import Path
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
 
 
-def publish(section: str, *paragraphs: str) -> None:
+def publish(section: str, *paragraphs: str, page: Path = PAGE) -> None:
     """Print the paragraphs, and put them between `<!-- section -->` and `<!-- /section -->`."""
     text = "\n\n".join(paragraphs)
     print(text, end="\n\n")
     opening, closing = f"<!-- {section} -->", f"<!-- /{section} -->"
-    before, _, rest = PAGE.read_text("utf-8").partition(opening)
+    before, _, rest = page.read_text("utf-8").partition(opening)
     _, found, after = rest.partition(closing)
     if not found:
-        raise SystemExit(f"{PAGE} has no section between {opening} and {closing}.")
-    PAGE.write_text(f"{before}{opening}\n{text}\n{closing}{after}", "utf-8")
+        raise SystemExit(f"{page} has no section between {opening} and {closing}.")
+    page.write_text(f"{before}{opening}\n{text}\n{closing}{after}", "utf-8")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

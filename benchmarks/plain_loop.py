@@ -14,8 +14,6 @@ from torch.utils.data import DataLoader, Dataset, RandomSampler
 
 from twostream.models.stream_config import StreamConfig
 
-_WARM_UP_STEPS, _TIMED_STEPS = 1, 5
-
 
 class JpegFiles(Dataset[tuple[Tensor, int]]):
     """A frame or a stack of fields, randomly cropped and flipped."""
@@ -53,16 +51,33 @@ class JpegFiles(Dataset[tuple[Tensor, int]]):
 
 
 def samples_per_second(
-    files: JpegFiles, backbone: str, classes: int, batch_size: int, loaders: int
+    files: JpegFiles,
+    backbone: str,
+    classes: int,
+    batch_size: int,
+    loaders: int,
+    device: str = "cpu",
+    warm_up_steps: int = 1,
+    timed_steps: int = 5,
 ) -> float:
     cv2.setNumThreads(1)
-    network = timm.create_model(backbone, in_chans=len(files[0][0]), num_classes=classes)
+    network = timm.create_model(backbone, in_chans=len(files[0][0]), num_classes=classes).to(device)
     optimiser = torch.optim.AdamW(network.parameters())
-    order = RandomSampler(files, num_samples=batch_size * (_WARM_UP_STEPS + _TIMED_STEPS))
+    loader = DataLoader(
+        files,
+        batch_size,
+        sampler=RandomSampler(files, num_samples=batch_size * (warm_up_steps + timed_steps)),
+        num_workers=loaders,
+        multiprocessing_context="fork" if loaders else None,
+        pin_memory=device == "cuda",
+    )
     ends = []
-    for inputs, labels in DataLoader(files, batch_size, sampler=order, num_workers=loaders):
-        F.cross_entropy(network(inputs), labels).backward()
+    for batch in loader:
+        inputs, labels = (each.to(device, non_blocking=True) for each in batch)
+        loss = F.cross_entropy(network(inputs), labels)
+        loss.backward()
         optimiser.step()
         optimiser.zero_grad()
+        loss.item()  # as a loop that logs its loss does; it waits for a GPU
         ends.append(time.perf_counter())
-    return batch_size * _TIMED_STEPS / (ends[-1] - ends[_WARM_UP_STEPS - 1])
+    return batch_size * timed_steps / (ends[-1] - ends[warm_up_steps - 1])

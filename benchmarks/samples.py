@@ -1,4 +1,4 @@
-"""What the flow benchmark runs on. OpenCV decodes it, so that a bare GPU host needs no PyAV."""
+"""What the flow benchmark runs on."""
 
 from pathlib import Path
 from typing import NamedTuple

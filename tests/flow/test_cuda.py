@@ -33,7 +33,9 @@ numpy.save(file, twostream.compute_flow(numpy.load(file), method, "cuda"))
 @needs_extra
 @pytest.mark.parametrize("method", ["tvl1", "tvl1-classic"])  # the others share tvl1's kernel
 @pytest.mark.parametrize("capability", [(8, 0), (9, 0)], ids=["sm_80", "sm_90"])
-def test_the_kernel_compiles_in_single_precision(method, capability, monkeypatch):
+def test_the_kernel_compiles_in_single_precision_and_links(method, capability, monkeypatch):
+    from cuda.bindings import nvjitlink
+
     from twostream.flow.tvl1.cuda_kernel import OPTIONS, solve_pairs
 
     # numba-cuda asks for the current device whenever it compiles a function that a kernel calls.
@@ -50,6 +52,14 @@ def test_the_kernel_compiles_in_single_precision(method, capability, monkeypatch
     assert ".target sm_{}{}".format(*capability) in ptx
     assert "bar.sync" in ptx
     assert ".f64" not in ptx
+
+    linker = nvjitlink.create(1, ["-arch=sm_{}{}".format(*capability)])
+    nvjitlink.add_data(linker, nvjitlink.InputType.PTX, ptx.encode(), len(ptx), "kernel")
+    nvjitlink.complete(linker)
+    cubin = bytearray(nvjitlink.get_linked_cubin_size(linker))
+    nvjitlink.get_linked_cubin(linker, cubin)
+    nvjitlink.destroy(linker)
+    assert cubin.startswith(b"\x7fELF") and b"solve_pairs" in cubin
 
 
 @needs_extra

@@ -1,0 +1,1 @@
+"""`make gpu-check`: all that uses a GPU, tried and timed without Ray, MLflow or PyAV."""
