@@ -6,7 +6,8 @@
 #
 # The machines get no public address, so run this from inside the VPC or over a VPN. The security
 # group must let its members reach each other, and let you in on port 22. The head's profile needs
-# the bucket, EC2 and iam:PassRole; the workers' needs only the bucket.
+# the bucket, EC2 and iam:PassRole; the workers' needs only the bucket. Both need to pull from ECR.
+# The AMI needs Docker, the AWS CLI, NVIDIA's container toolkit, and driver 580 or newer.
 
 cluster_name: twostream
 max_workers: 24
@@ -21,8 +22,13 @@ provider:
 auth:
   ssh_user: ubuntu
 
+# These run on the machine itself, before Ray pulls the image. Remove them for a public image.
+initialization_commands:
+  - aws ecr get-login-password --region us-east-1
+    | docker login --username AWS --password-stdin ACCOUNT.dkr.ecr.us-east-1.amazonaws.com
+
 docker:
-  image: REGISTRY/twostream:cuda
+  image: ACCOUNT.dkr.ecr.us-east-1.amazonaws.com/twostream:cuda
   container_name: ray
   run_options:
     - --ulimit nofile=65536:65536
@@ -60,6 +66,8 @@ available_node_types:
     min_workers: 0
     max_workers: 8
     resources: {CPU: 16, GPU: 1}
+    docker:
+      worker_run_options: [--gpus all]  # on a machine without any, this would fail
     node_config:
       <<: *machine
       InstanceType: g6.4xlarge

@@ -13,4 +13,4 @@ spec:
   entrypoint: >-
     twostream run hybrid
     data.videos=s3://BUCKET/videos store=s3://BUCKET/store output=s3://BUCKET/output
-    train.device=cuda train.workers=4 train.cpus_per_worker=12
+    train.device=cuda train.workers=4 train.cpus_per_worker=12 train.sync_batch_norm=true

@@ -15,6 +15,7 @@ from urllib.request import Request, urlopen
 import psutil
 
 CHECKOUT = Path(__file__).parents[2]
+PRETEND_GPU = Path(__file__).with_name("pretend_gpu")
 HUB, HEAD = "10.77.0.1", "10.77.0.2"  # on a bridge inside the tests' own network namespace
 JOB_SECONDS = 600
 
@@ -155,7 +156,7 @@ class Hosts:
         ]
         environment = self._ray | self._environment
         environment |= {"TMPDIR": str(self.disk), "XDG_CACHE_HOME": str(self.disk / "cache")}
-        environment |= {"PYTHONPATH": "", "RAY_health_check_period_ms": "1000"}
+        environment |= {"PYTHONPATH": str(PRETEND_GPU), "RAY_health_check_period_ms": "1000"}
         self._nodes[address] = Service(command, self.folder / f"{name}.log", environment)
         return address
 

@@ -18,6 +18,19 @@ def test_rays_launcher_accepts_the_aws_config():
 
 
 @pytest.mark.cluster
+@pytest.mark.parametrize("group", ["head", "cpu", "gpu"])
+def test_each_aws_machine_logs_in_to_the_registry_and_only_gpu_ones_ask_for_gpus(group):
+    from ray.autoscaler.v2.instance_manager.config import AutoscalingConfig
+
+    config = AutoscalingConfig(read("aws.yaml"), skip_content_hash=True)
+    docker = config.get_docker_config(group)
+    (login,) = config.get_initialization_commands(group)
+    assert "| docker login " in login and docker["image"].startswith(f"{login.split()[-1]}/")
+    options = docker["run_options"] + docker.get("worker_run_options", [])
+    assert ("--gpus all" in options) == (group == "gpu")
+
+
+@pytest.mark.cluster
 def test_kuberays_autoscaler_finds_a_cpu_group_and_a_gpu_group():
     from ray.autoscaler._private.kuberay import autoscaling_config
 
@@ -38,4 +51,5 @@ def test_the_ray_job_names_the_cluster_and_a_valid_recipe():
     name = read("kuberay/ray-cluster.yaml")["metadata"]["name"]
     assert job["clusterSelector"] == {"ray.io/cluster": name}
     _, _, recipe, *overrides = job["entrypoint"].split()
-    assert load_recipe(recipe, overrides).train.workers == 4
+    train = load_recipe(recipe, overrides).train
+    assert (train.workers, train.batch_norm_shards) == (4, 1)

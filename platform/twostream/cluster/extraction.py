@@ -100,7 +100,8 @@ class Extractor:
         if flow and (gpus := self._gpus()):
             on_gpu = flow.model_copy(update={"device": "cuda"})
             shares = [node.get("CPU", 0) // node["GPU"] for node in gpus.nodes()]
-            cpus = min([self._cpus_per_gpu, *shares])
+            # A node that is yet to come may have few cores. Its arrival begins another round.
+            cpus = min(self._cpus_per_gpu, min(shares, default=1))
             branches.append(
                 one_task_each(rows).map(
                     _GpuWorker,
