@@ -5,7 +5,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from twostream.api import doctor, evaluate, extract, run, runs, study, sweep, train
+    from twostream.api import (
+        audit,
+        compare,
+        doctor,
+        evaluate,
+        extract,
+        run,
+        runs,
+        study,
+        sweep,
+        train,
+    )
     from twostream.errors import InputError
     from twostream.exchange.dataset import StoreDataset
     from twostream.flow.estimator import compute_flow
@@ -15,15 +26,16 @@ if TYPE_CHECKING:
     from twostream.store.reader import open_store
 
 __all__ = [
-    "Backbone", "FeatureFusion", "InputError", "StoreDataset", "compute_flow", "doctor", "evaluate",
-    "extract", "load_model", "open_store", "run", "runs", "study", "sweep", "train",
+    "Backbone", "FeatureFusion", "InputError", "StoreDataset", "audit", "compare", "compute_flow",
+    "doctor", "evaluate", "extract", "load_model", "open_store", "run", "runs", "study", "sweep",
+    "train",
 ]  # fmt: skip
 __version__ = "0.2.0"
 
 # Each is imported on first use, so that `twostream --help` does not wait for numba and torch.
 _HOMES = {
     **dict.fromkeys(("doctor", "evaluate", "extract", "run", "study", "sweep", "train"), "api"),
-    "runs": "api",
+    **dict.fromkeys(("audit", "compare", "runs"), "api"),
     "Backbone": "models.backbones.base",
     "FeatureFusion": "models.fusions.features",
     "InputError": "errors",

@@ -82,6 +82,26 @@ def study(recipe: RecipeName, overrides: Overrides = None) -> Result:
     return result | _tracking(study_run)
 
 
+def audit(recipe: RecipeName, overrides: Overrides = None) -> Result:
+    """Rank the labels that are probably wrong, and list near-duplicates across the split."""
+    from twostream.stages import audit as stage
+
+    frozen, notes = stage.with_frozen_streams(_load(recipe, overrides))
+    with _job(frozen, None, tracked=False, trains=False) as job:
+        return stage.audit(job, notes).summary()
+
+
+def compare(models: Sequence[str | os.PathLike[str]], overrides: Overrides = None) -> Result:
+    """Score models on the test videos that none of them was trained on.
+
+    The dataset is their own, unless the overrides name another with `data.videos`.
+    """
+    from twostream.stages.compare import compare as compare_stage
+
+    with _session():
+        return compare_stage([os.fspath(model) for model in models], _plain(overrides))
+
+
 def doctor(recipe: RecipeName, overrides: Overrides = None) -> Result:
     """Check storage, MLflow and the nodes, as a job on a cluster does at its start."""
     with _job(recipe, overrides, tracked=False) as job:
@@ -137,10 +157,14 @@ def _stages(recipe: Recipe, command: str) -> list[str]:
     return ["prepare", "extract", *later[command]] if command in later else []
 
 
-def _load(recipe: RecipeName, overrides: Overrides) -> Recipe:
-    values = {
+def _plain(overrides: Overrides) -> dict[str, Any]:
+    return {
         k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in (overrides or {}).items()
     }
+
+
+def _load(recipe: RecipeName, overrides: Overrides) -> Recipe:
+    values = _plain(overrides)
     if isinstance(recipe, Recipe):
         return recipe.override(values) if values else recipe
     return load_recipe(os.fspath(recipe), values)

@@ -13,6 +13,7 @@ import twostream
 from twostream.cli import (
     data_commands,
     exchange_commands,
+    judging_commands,
     model_commands,
     pipeline_commands,
     run_commands,
@@ -57,6 +58,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         run_commands,
         model_commands,
         watch_command,
+        judging_commands,
         data_commands,
         exchange_commands,
     ):

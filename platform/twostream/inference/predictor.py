@@ -11,7 +11,7 @@ from twostream.inference.explain import explanation
 from twostream.inference.loaded import LoadedModel
 from twostream.inference.scoring import encode_clip, score_encoded
 from twostream.inference.video_input import OpenVideo, Video, open_video
-from twostream.models.saved import read_model
+from twostream.models.saved import read_familiar, read_model
 from twostream.objectives import OBJECTIVES
 from twostream.sampling.clip import Clip
 from twostream.sampling.timing import Timing
@@ -50,6 +50,8 @@ class Predictor(LoadedModel):
         super().__init__(folder, self.model, card, device)
         self.objective = OBJECTIVES[card.model.objective]
         self.views = fixed_views(card.views, card.model.snippets_per_view)
+        width = sum(encoder.widths.pooled for encoder in self.encoders.values())
+        self.familiar = read_familiar(folder, card, width)
 
     def predict(self, video: Video, top: int = 5, fps: float | None = None) -> Prediction:
         """The likeliest classes of a video, by the whole model and by each stream."""
@@ -89,7 +91,9 @@ class Predictor(LoadedModel):
         return computed_clip(card.model, self.views, timing, get_frames, self.estimator)
 
     def classify(self, clip: Clip, top: int) -> Classification:
-        scores = score_encoded(self.model, encode_clip(self.model, clip, self.views))
+        encoded = encode_clip(self.model, clip, self.views)
+        scores = score_encoded(self.model, encoded)
+        unknown = self.familiar is not None and self.familiar.novelty(encoded).item() > 1
         ranked = {}
         for name, each in scores.items():
             probabilities = self.objective.probabilities(torch.from_numpy(each)).tolist()
@@ -99,7 +103,7 @@ class Predictor(LoadedModel):
             ]
         *_, whole = ranked
         streams = {name: ranked[name][:top] for name in self.card.model.streams}
-        result = Classification(top=ranked[whole][:top], streams=streams, unknown=False)
+        result = Classification(top=ranked[whole][:top], streams=streams, unknown=unknown)
         if self.objective.has_thresholds:
             thresholds = dict(zip(self.classes, self.card.thresholds.get(whole, ()), strict=False))
             result["labels"] = [

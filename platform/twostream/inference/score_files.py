@@ -2,7 +2,7 @@
 
 import csv
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Self
@@ -24,6 +24,11 @@ SCORE_PREFIX = "score:"  # so that a class may be called "label"
 _ABOUT = ("video", "label", "group")
 _NOVELTY = "novelty"
 _MOST_CHARACTERS_A_ROW = 130_000
+
+
+def whole_of(streams: Container[str]) -> str:
+    """Which of a model's scores are those of the whole model."""
+    return "fused" if "fused" in streams else "rgb"
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from twostream.video.config import FrameConfig
 
 FORMAT = 2
 CARD_FILE, WEIGHTS_FILE = "model.json", "model.safetensors"
+REFERENCES_FILE = "references.safetensors"
 Precision = Literal["auto", "float32", "mixed"]
 _FrozenFile = Annotated[str, Field(pattern=r"^frozen-\w+\.safetensors$")]
 
@@ -34,6 +35,7 @@ class ModelCard(Config):
     views: ViewsConfig
     precision: Precision = "float32"  # that of the cached features, if its heads learned from some
     thresholds: dict[str, tuple[float, ...]] = Field(default_factory=dict)  # by stream, by class
+    unknown_beyond: float | None = Field(None, gt=0)  # a distance to those in REFERENCES_FILE
     frozen: dict[str, _FrozenFile] = Field(default_factory=dict)  # backbones' files, by stream
     events: EventsConfig | None = None  # set if it finds events instead of classifying
     traits: tuple[ClassTraits, ...] = ()  # then of each class
@@ -50,13 +52,15 @@ class ModelCard(Config):
         """The names of its groups say nothing of a dataset that shares none of its classes."""
         return set(self.trained_groups) if set(classes) & set(self.classes) else set()
 
+    def seen(self, samples: Iterable[Sample], classes: Iterable[str]) -> list[Sample]:
+        """Those whose files or groups it trained on, whatever the files are called now."""
+        contents, groups = set(self.trained_contents), self.groups_seen(classes)
+        return [each for each in samples if each.content in contents or each.group in groups]
+
     def refuse_seen(
         self, samples: Iterable[Sample], classes: Iterable[str], subset: Subset = "test"
     ) -> None:
-        """Refuse samples that it trained on, whatever their files are called now."""
-        contents = set(self.trained_contents)
-        groups = self.groups_seen(classes)
-        if seen := sorted({s.group for s in samples if s.content in contents or s.group in groups}):
+        if seen := sorted({sample.group for sample in self.seen(samples, classes)}):
             raise InputError(
                 f"The saved model was trained on {len(seen)} of this split's {subset} groups, "
                 f"such as {seen[0]!r}; use the split that it was trained for."

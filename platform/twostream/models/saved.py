@@ -6,9 +6,10 @@ from typing import TypeVar
 from safetensors import SafetensorError
 
 from twostream.errors import InputError
-from twostream.models.card import CARD_FILE, WEIGHTS_FILE, ModelCard, read_card
+from twostream.models.card import CARD_FILE, REFERENCES_FILE, WEIGHTS_FILE, ModelCard, read_card
+from twostream.models.novelty import Familiar
 from twostream.models.temporal import EventModel
-from twostream.models.tensor_files import Weights, merge_weights, write_weights
+from twostream.models.tensor_files import Weights, merge_weights, read_weights, write_weights
 from twostream.models.two_stream import TwoStreamModel, blank_model
 from twostream.storage import Location, locate
 
@@ -16,7 +17,11 @@ M = TypeVar("M", TwoStreamModel, EventModel)
 
 
 def save_model(
-    folder: Location, card: ModelCard, weights: Weights, frozen: Mapping[str, Location]
+    folder: Location,
+    card: ModelCard,
+    weights: Weights,
+    frozen: Mapping[str, Location],
+    familiar: Familiar | None = None,
 ) -> None:
     """`frozen` has the file of each frozen backbone, by stream. On one disk it is only linked."""
     if card.flow and card.flow.weights:
@@ -28,6 +33,9 @@ def save_model(
     for name, file in dict(zip(names.values(), frozen.values(), strict=True)).items():
         (folder / name).copy_from(file)
     write_weights(folder / WEIGHTS_FILE, weights)
+    if familiar:
+        write_weights(folder / REFERENCES_FILE, {"references": familiar.references.half()})
+        card = card.model_copy(update={"unknown_beyond": familiar.threshold})
     # The card comes last, since it says that the model is whole.
     (folder / CARD_FILE).write_json(card.model_copy(update={"frozen": names}))
 
@@ -39,6 +47,19 @@ def read_model_weights(folder: Location) -> Weights:
         return merge_weights([("", folder / WEIGHTS_FILE), *files])
     except (FileNotFoundError, SafetensorError):
         raise _damaged(folder) from None
+
+
+def read_familiar(folder: Location, card: ModelCard, width: int) -> Familiar | None:
+    """None for a model that was saved without training features. `width` is that of its streams."""
+    if card.unknown_beyond is None:
+        return None
+    try:
+        references = read_weights(folder / REFERENCES_FILE)["references"]
+    except (FileNotFoundError, SafetensorError, KeyError):
+        raise _damaged(folder) from None
+    if references.shape[1:] != (width,):
+        raise _damaged(folder)
+    return Familiar(references.float(), card.unknown_beyond)
 
 
 def read_model(folder: Location, trust_code: bool = False) -> tuple[TwoStreamModel, ModelCard]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+FEWEST_GROUPS = 5  # An interval from fewer says nothing.
 _RESAMPLES = 4000
 
 

@@ -10,10 +10,12 @@ from twostream.datasets.catalog import refuse_untestable
 from twostream.datasets.sample import Sample, Subset
 from twostream.errors import InputError
 from twostream.inference.evaluation import ByStream, Evaluation
-from twostream.inference.score_files import STREAMS, write_scores
+from twostream.inference.score_files import STREAMS, whole_of, write_scores
+from twostream.job.dataset import Dataset
 from twostream.job.job import Job, StepKind
-from twostream.models.card import read_card
+from twostream.models.card import ModelCard, read_card
 from twostream.stages.extract import extract
+from twostream.stages.origins import Origin
 from twostream.stages.recordings import Recordings
 from twostream.stages.saving import final_model, unfitted
 from twostream.stages.sweep import sweep
@@ -48,7 +50,8 @@ def evaluate(
         )
     swept = None
     if config.model:
-        model = _saved_model(job, locate(config.model), subset)
+        _refuse_unsuitable(job, read_card(locate(config.model)), subset)
+        model = saved_model(job, locate(config.model), job.dataset)
     elif searches:
         model = (swept := sweep(job)).model
     else:
@@ -81,8 +84,23 @@ def evaluate(
     return result
 
 
-def _saved_model(job: Job, folder: Location, subset: Subset) -> Model:
-    card, catalog = read_card(folder), job.dataset.catalog
+def saved_model(job: Job, folder: Location, dataset: Dataset) -> Model:
+    """The model that the job has adopted, with these videos extracted for it."""
+    card = read_card(folder)
+    own = job.recipe.flow.identity()
+    if card.flow_identity and card.flow_identity != own:
+        raise InputError(
+            f"The saved model was trained on the flow {card.flow_identity}, not {own}."
+        )
+    settings = card.changed(without=("trained_groups", "trained_contents"))
+    flow = list(map(dataset.flow_identity, dataset.flow_layers))
+    code = job.code_of(*card.model.import_paths)
+    identity = fingerprint(weights_digest(folder), settings, code, flow)
+    return Model(folder, identity, replace(extract(job, dataset), fps=card.fps))
+
+
+def _refuse_unsuitable(job: Job, card: ModelCard, subset: Subset) -> None:
+    catalog = job.dataset.catalog
     if card.classes != catalog.classes:
         odd = sorted(set(card.classes) ^ set(catalog.classes))
         how = f"{odd[0]!r} is in only one of them" if odd else "they are in another order"
@@ -92,17 +110,7 @@ def _saved_model(job: Job, folder: Location, subset: Subset) -> Model:
         raise InputError(f"The saved model {does}, but this recipe does not.")
     if card.model.objective != job.objective.name:
         raise InputError(f"The saved model is {card.model.objective}, but these labels are not.")
-    own = job.recipe.flow.identity()
-    if card.flow_identity and card.flow_identity != own:
-        raise InputError(
-            f"The saved model was trained on the flow {card.flow_identity}, not {own}."
-        )
     card.refuse_seen(catalog.subsets[subset], catalog.classes, subset)
-    settings = card.changed(without=("trained_groups", "trained_contents"))
-    flow = list(map(job.dataset.flow_identity, job.dataset.flow_layers))
-    code = job.code_of(*card.model.import_paths)
-    identity = fingerprint(weights_digest(folder), settings, code, flow)
-    return Model(folder, identity, replace(extract(job), fps=card.fps))
 
 
 def _measure(
@@ -147,6 +155,9 @@ def _classify(
     scores, thresholds = score_samples(job, model, samples), read_card(model.folder).thresholds
     for name, each in scores.items():
         write_scores(folder / f"scores/{name}.parquet", each)
+    if model.trained:
+        file = folder / f"scores/{whole_of(scores)}.parquet"
+        Origin(job.output, model.identity).remember_scores(file, samples)
     figures = {name: each.metrics(thresholds.get(name)) for name, each in scores.items()}
     return figures, lambda r: evaluation_report(job, folder / "report", r, model, scores, swept)
 

@@ -11,16 +11,19 @@ from twostream.job.job import Job, StepKind
 from twostream.models.card import CARD_FILE, FORMAT, ModelCard
 from twostream.models.config import ModelConfig
 from twostream.sampling.clip import step_of
+from twostream.stages.origins import Origin
 from twostream.stages.recordings import Recordings
 from twostream.stages.train import refit
-from twostream.stages.train.plan import parent_cards
+from twostream.stages.train.plan import feature_views, parent_cards
 from twostream.stages.train.tasks import Model, Trained
 from twostream.storage import Location
 
 if TYPE_CHECKING:
     from twostream.models.fusions.base import Fusion
+    from twostream.models.novelty import Familiar
 
 MODEL = StepKind("model", "models", CARD_FILE, version=FORMAT)
+_NOVELTY_VERSION = 1  # Raise it when the references or their threshold would change.
 
 
 @dataclass(frozen=True)
@@ -39,14 +42,23 @@ def unfitted(job: Job) -> ChosenFusion:
 
 def final_model(job: Job, trained: Trained, fusion: ChosenFusion) -> Model:
     """Refitted if the recipe asks for it, with thresholds if the objective has any."""
-    before_refit = None
+    thresholds_of = None
     if job.objective.has_thresholds and trained.data.usable.validation and not fusion.events:
-        before_refit = _save(job, trained, fusion, None)
-    return _save(job, refit(job, trained), fusion, before_refit)
+        thresholds_of = _save(job, trained, trained, fusion, None)
+    model = _save(job, trained, refit(job, trained), fusion, thresholds_of)
+    Origin(job.output, model.identity).remember_dataset(job)
+    return model
 
 
-def _save(job: Job, trained: Trained, fusion: ChosenFusion, thresholds_of: Model | None) -> Model:
+def _save(
+    job: Job,
+    before_refit: Trained,
+    trained: Trained,
+    fusion: ChosenFusion,
+    thresholds_of: Model | None,
+) -> Model:
     recipe, usable = job.recipe, trained.data.usable
+    novelty = _NOVELTY_VERSION, before_refit.identity, feature_views(recipe).changed()
     step = job.step(
         MODEL,
         {
@@ -58,11 +70,15 @@ def _save(job: Job, trained: Trained, fusion: ChosenFusion, thresholds_of: Model
             "fps": trained.data.fps,
             "events": fusion.events and fusion.events.changed(),
             "thresholds": thresholds_of and thresholds_of.identity,
+            "novelty": None if fusion.events else novelty,
         },
     )
     if not step.is_done:
+        from twostream.stages.familiar import fit_familiar
+
         thresholds = _thresholds(job, thresholds_of) if thresholds_of else {}
-        _write(step.folder, _card(job, trained, fusion, thresholds), trained, fusion)
+        familiar = None if fusion.events else fit_familiar(job, before_refit, trained)
+        _write(step.folder, _card(job, trained, fusion, thresholds), trained, fusion, familiar)
     return Model(step.folder, step.folder.name, trained.data, trained)
 
 
@@ -111,7 +127,13 @@ def _card(
     )
 
 
-def _write(folder: Location, card: ModelCard, trained: Trained, chosen: ChosenFusion) -> None:
+def _write(
+    folder: Location,
+    card: ModelCard,
+    trained: Trained,
+    chosen: ChosenFusion,
+    familiar: "Familiar | None",
+) -> None:
     """No backbone is built, and a frozen one is not even read."""
     from twostream.models.features import Widths
     from twostream.models.fusions.base import build_fusion
@@ -145,4 +167,4 @@ def _write(folder: Location, card: ModelCard, trained: Trained, chosen: ChosenFu
             else build_fusion(card.model, unused, unused, len(card.classes))
         )
         weights |= fusion.state_dict(prefix="fusion.")
-    save_model(folder, card, weights, frozen)
+    save_model(folder, card, weights, frozen, familiar)

@@ -46,7 +46,7 @@ class HeadFitter:
         if self._is_convex:
             return self._cross_validate(all_folds=True).logits
         return out_of_fold(
-            lambda fit, held: self._logits(
+            lambda fit, held: self.logits(
                 self._descend(self.features.only(fit)), self.features.only(held)
             ),
             self.features.folds,
@@ -57,7 +57,7 @@ class HeadFitter:
         subsets = {"train/loss": self.features, "val/log_loss": validation}
         for name, features in subsets.items():
             if features:
-                logits, targets = self._logits(head, features), features.own_targets
+                logits, targets = self.logits(head, features), features.own_targets
                 metrics[name] = objective.log_loss(logits, targets).mean()
                 metrics[f"{name.partition('/')[0]}/top1"] = objective.hits(logits, targets).mean()
         return {name: value.item() for name, value in metrics.items()}
@@ -90,7 +90,7 @@ class HeadFitter:
         return build_head(config, self._stream.widths, self.task.datasets[0].classes)
 
     @torch.no_grad()
-    def _logits(self, head: LinearHead, features: CachedFeatures) -> Tensor:
+    def logits(self, head: LinearHead, features: CachedFeatures) -> Tensor:
         batches = (batch[self.task.name] for batch in features.in_order(with_tokens=True))
         return torch.cat([head(batch.pooled, batch.tokens).mean(1) for batch in batches])
 
