@@ -89,3 +89,15 @@ def test_fitted_weights_find_the_useful_file_on_other_videos(twostream, tmp_path
     test, val = (sorted(tmp_path.glob(f"{subset}-*")) for subset in ("test", "val"))
     assert twostream("fuse", *test, "--fit", *val, "--json").json["weights"][0] > 0.9
     assert "needs other videos" in twostream("fuse", *test, "--fit", *test).stderr
+
+
+def test_novelty_is_kept_apart_from_a_class_of_that_name(tmp_path):
+    values, novelty = np.array([[1.0, 2], [3, 4]]), np.array([0.5, 1.5])
+    scores = Scores(["a", "b"], ["novelty", "other"], values, novelty=novelty)
+    write_scores(locate(tmp_path / "s.parquet"), scores)
+    (tmp_path / "s.csv").write_text("video,novelty,other\nb,3,4\na,1,2\n")
+
+    ours, theirs = (read_scores(locate(tmp_path / name)) for name in ("s.parquet", "s.csv"))
+
+    assert ours.classes == theirs.classes == ["novelty", "other"] and theirs.novelty is None
+    assert ours.aligned_with(theirs, "ours").novelty.tolist() == [1.5, 0.5]

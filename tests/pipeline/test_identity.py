@@ -143,8 +143,8 @@ def test_the_identities_of_finished_work_stay_as_they_are(project):
         "passes": {"2dc553c9405c45e1", "d71bec54ceeba625"},
         "training": {"rgb-e5a5d2d5a601d8b4", "flow-4ea0e07903fbc866"},
         "sweeps": {"9e4d1704ee135be9"},
-        "models": {"dc647fc7b9c6aedf"},
-        "evaluations": {"ae5f04edea8b1526"},
+        "models": {"de59036d7e73eadc"},
+        "evaluations": {"c73dbb174d8af3ba"},
         "learning": {"rgb-ef049b4f7aaa43ac", "flow-3fe3672ce4d7c983", "fused-668822121c3d4324"},
     }
 

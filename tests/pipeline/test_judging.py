@@ -95,7 +95,8 @@ def test_audit_suggests_all_labels_of_a_sample_that_has_several(finished):
     ]
 
 
-def test_audit_lists_a_brightened_copy_and_does_not_judge_a_lone_class(finished):
+def test_audit_lists_a_brightened_copy_and_does_not_judge_a_lone_class(finished, monkeypatch):
+    monkeypatch.setattr("twostream.stages.duplicates._BLOCK", 7)  # It lies in a later block.
     write_clip(Path("videos/red/copy.y4m"), sliding([0, 0, 2], 1) + 2, COLOURS["red"])
     lists = write_list({*numbered(8, 9), "red/copy.y4m"}, {"blue/blue0.y4m": "navy"})
 
@@ -169,7 +170,7 @@ def test_compare_gives_a_model_of_events_the_scores_of_its_run(twostream, found,
     model = found["model"].replace(str(found["folder"]), str(work))
     deaf = shutil.copytree(model, tmp_path / "deaf")
     card = json.loads((deaf / "model.json").read_text())
-    card["events"]["min_duration"] = 1000
+    card["events"]["threshold"] = 1 - 1e-12
     (deaf / "model.json").write_text(json.dumps(card))
 
     with pytest.MonkeyPatch.context() as patch:

@@ -104,5 +104,6 @@ def _comparison(result: Result) -> str:
 def _listing(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     if not rows:
         return f"{title}: none."
-    heading, *lines = table([header, *rows]).split("\n")
+    text_columns = [at for at, cell in enumerate(rows[0]) if not isinstance(cell, float)]
+    heading, *lines = table([header, *rows], text_columns).split("\n")
     return "\n".join([f"{title}: {len(rows):,}", heading, *first_lines(lines)])

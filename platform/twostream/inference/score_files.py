@@ -23,7 +23,6 @@ STREAMS = ("rgb", "flow", "fused")  # what a model gives scores for
 SCORE_PREFIX = "score:"  # so that a class may be called "label"
 _ABOUT = ("video", "label", "group")
 _NOVELTY = "novelty"
-_MOST_CHARACTERS_A_ROW = 130_000
 
 
 def whole_of(streams: Container[str]) -> str:
@@ -153,7 +152,7 @@ def _read_parquet(file: Location) -> pa.Table:
 
 def _read_csv(file: Location) -> pa.Table:
     """The header is the first line to name two classes, so a title above it does no harm."""
-    text = ListFile.read(file, max_line_characters=_MOST_CHARACTERS_A_ROW)
+    text = ListFile.read(file)
     rows: list[list[str]] = []
     for number, line in text.filled_lines():
         if not rows:

@@ -15,7 +15,8 @@ from twostream.progress import track
 from twostream.stages.familiar import are_related
 
 _WIDTH = 512  # A random projection to this many dimensions moves a distance by about 3%.
-_BLOCK = 2048  # No more distances than this squared are held at once.
+_BLOCK = 2048  # samples on each side of one table of distances
+_PROBES = 200  # samples whose neighbours give the usual distance
 _NEAR = 0.6  # of the usual distance between a sample and the nearest of another group
 
 
@@ -37,10 +38,7 @@ def near_duplicates(
         return points[[row_of[sample] for sample in samples]]
 
     seen = catalog.train + catalog.validation
-    some = seen[:: math.ceil(len(seen) / _BLOCK)]
-    apart = torch.cdist(points_of(some), points_of(some))
-    nearest = apart.masked_fill(are_related(some, some), math.inf).amin(1)
-    usual = nearest.nan_to_num(posinf=0).median().item()
+    usual = _usual_distance(seen, points_of(seen))
     found = []
     pairs: dict[Subset, Sequence[Sample]] = {"validation": catalog.train, "test": seen}
     with track("near-duplicates", len(catalog.validation + catalog.test)) as update:
@@ -58,6 +56,14 @@ def near_duplicates(
                         found.append(Duplicate(sample.id, subset, earlier[at].id, within, ratio))
                 update(done := done + len(block))
     return sorted(found, key=lambda each: each.distance)
+
+
+def _usual_distance(samples: Sequence[Sample], points: Tensor) -> float:
+    """The median, from a sample to the nearest of another group."""
+    every = math.ceil(len(samples) / _PROBES)
+    apart = torch.cdist(points[::every], points)
+    nearest = apart.masked_fill(are_related(samples[::every], samples), math.inf).amin(1)
+    return nearest.nan_to_num(posinf=0).median().item()
 
 
 def _project(streams: Mapping[str, Features]) -> Tensor:
