@@ -68,6 +68,7 @@ def curves(lab, name):
         (run.info.run_name, metric): sorted(
             (point.step, point.value)
             for point in lab.mlflow.get_metric_history(run.info.run_id, metric)
+            if point.step <= EPOCHS  # One more point may repeat the kept epoch's.
         )
         for run in runs(lab, name)
         for metric in ("train/loss", "val/log_loss")

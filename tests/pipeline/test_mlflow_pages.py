@@ -130,6 +130,7 @@ def test_the_printed_link_leads_to_the_scores_the_run_and_its_model(page, finish
     with serving(command, f"http://127.0.0.1:{port}/health") as printed:
         page.goto(re.search(r"Open (http\S+)", printed)[1])
         expect(page.get_by_role("columnheader", name="test/rgb/top1").first).to_be_in_viewport()
+        page.locator("[data-component-id$='chat_panel.close']").click()
         page.get_by_role("link", name="tiny", exact=True).first.click()
         expect(page.get_by_text("Top-1 on 4 test samples: RGB 1.000")).to_be_in_viewport()
         page.locator("a[href*='models/tiny/versions/1']").last.click()

@@ -177,10 +177,10 @@ def _doctor(result: Result) -> str:
 
 
 def _places(result: Result) -> str:
-    from twostream.tracking.config import TrackingConfig
+    from twostream.tracking.config import TRAINING_VIEW, TrackingConfig
 
     lines = [f"{name.title():7} {result[name]}" for name in ("model", "report") if name in result]
-    server, page = result["tracking_uri"], result["run_page"]
+    server, page = result["tracking_uri"], result["run_page"] + TRAINING_VIEW
     if server.startswith("http"):
         lines.append(f"MLflow  {server.replace('***@', '').rstrip('/')}{page}")
     else:

@@ -11,6 +11,7 @@ from twostream.config import Config
 from twostream.redaction import redact
 from twostream.workspace import workspace
 
+TRAINING_VIEW = "?workflowType=machine_learning"  # Without it, the UI may show its GenAI pages.
 _SQLITE_URI = re.compile(r"(?P<scheme>sqlite(\+\w+)?):///(?P<path>[^?]+)(?P<query>.*)")
 
 

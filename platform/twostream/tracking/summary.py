@@ -35,7 +35,8 @@ def describe_result(run: Run, recipe_yaml: str, command: str, why_chosen: str | 
             uri = model_uri(version)
             usage = _verbatim(f"twostream {command} {uri} VIDEO")
             recipe = _verbatim(recipe_yaml[:_MOST_RECIPE_CHARACTERS])
-            about = f"Use it with:\n\n{usage}\n\nIts recipe, which the source run has whole:"
+            recipe += "\n\nThe source run's `recipe.yaml` has every key."
+            about = f"Use it with:\n\n{usage}\n\nIt was made by this recipe:"
             _describe_version(client, version, f"{about}\n\n{recipe}", metrics)
             parts += [f"Its model is `{uri}`:", usage]
         write_description(client, run_id, "\n\n".join(filter(None, [*parts, why_chosen])))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 from twostream.errors import InputError
 from twostream.redaction import redact
 from twostream.tracking.client import connect, existing_mlflow
-from twostream.tracking.config import TrackingConfig
+from twostream.tracking.config import TRAINING_VIEW, TrackingConfig
 from twostream.tracking.settings import MLFLOW_ENVIRONMENT, mlflow_settings
 from twostream.tracking.summary import headline
 
@@ -22,10 +22,10 @@ _RECENT_JOBS = 50
 
 
 def runs_page(client: "MlflowClient", experiment_id: str) -> str:
-    """The runs table, with its results in view. Without the query, it may open on tracing."""
+    """The runs table, with its results in view."""
     from mlflow.exceptions import MlflowException
 
-    page = f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+    page = f"/#/experiments/{experiment_id}/runs{TRAINING_VIEW}"
     jobs = client.search_runs([experiment_id], "tags.stage = 'run'", max_results=_RECENT_JOBS)
     tested = [headline(job.data.metrics) for job in jobs]
     metrics = [f"test/{stream}/{measure}" for measure, scores in tested for stream in scores]
