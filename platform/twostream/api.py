@@ -31,7 +31,7 @@ RecipeName = str | os.PathLike[str] | Recipe
 Overrides = Mapping[str, Any] | None
 Result = dict[str, Any]
 
-_SWEEP_REPORT = StepKind("report", "sweeps/reports", "report.html", version=2)
+_SWEEP_REPORT = StepKind("report", "sweeps/reports", "report.html", version=3)
 
 
 def extract(recipe: RecipeName, overrides: Overrides = None) -> Result:

@@ -27,7 +27,7 @@ from twostream.storage import Location, locate
 
 log = logging.getLogger(__name__)
 
-EVALUATION = StepKind("evaluate", "evaluations", "result.json", version=2)
+EVALUATION = StepKind("evaluate", "evaluations", "result.json", version=3)
 
 Scored = tuple[dict[str, dict[str, float]], Callable[[Evaluation], None]]
 """Each stream's metrics, and the function that writes the report."""

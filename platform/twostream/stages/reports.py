@@ -1,17 +1,26 @@
 """What goes into a run's report and a sweep's."""
 
+import os
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from twostream.events.metrics import Comparison
-from twostream.inference.evaluation import MEASURE_NAMES, Evaluation
+from twostream.inference.evaluation import Evaluation
 from twostream.inference.score_files import STREAMS, Scores, read_scores
 from twostream.job.job import Job
-from twostream.models.card import read_card
-from twostream.report import choosing, samples, testing
-from twostream.report.page import Block, Table, write_report
+from twostream.models.card import CARD_FILE, ModelCard, read_card
+from twostream.redaction import redact
+from twostream.report import classes, events, mistakes, scores, sweep, training
+from twostream.report.blocks import Opening, Section
+from twostream.report.page import when, write_report
+from twostream.report.scores import counted
+from twostream.stages.audit import cheap_suspects
+from twostream.stages.recordings import Recordings
 from twostream.stages.sweep.result import Swept
-from twostream.stages.train.tasks import Model
-from twostream.storage import Location
+from twostream.stages.train.tasks import Model, Trained
+from twostream.storage import Location, locate
+
+_NAMED_CLASSES = 10
 
 
 def evaluation_report(
@@ -19,25 +28,17 @@ def evaluation_report(
     folder: Location,
     result: Evaluation,
     model: Model,
-    scores: Mapping[str, Scores],
+    scored: Mapping[str, Scores],
     swept: Swept | None,
 ) -> None:
-    streams = {name: scores[name] for name in STREAMS if name in scores}
-    catalog, clips = model.data.usable, model.data.clips
-    thresholds = read_card(model.folder).thresholds
-    blocks = [
-        *testing.headline(result, streams),
-        *testing.by_class(streams, thresholds),
-        *(_choosing(swept) if swept else ()),
-        *samples.examples(clips, catalog.subsets[result.subset], list(streams.values())[-1]),
-    ]
-    counts = ", ".join(f"{len(own):,} {subset}" for subset, own in catalog.subsets.items())
-    about = [f"{len(catalog.classes)} classes; samples: {counts}."]
-    if swept and swept.trained is not model.trained:
-        about.append(
-            "The tested model was refitted on the training and validation samples together."
-        )
-    write_report(folder, job.recipe.name, " ".join([*about, *result.notes]), blocks)
+    streams = {name: scored[name] for name in STREAMS if name in scored}
+    samples, thresholds = (
+        model.data.usable.subsets[result.subset],
+        read_card(model.folder).thresholds,
+    )
+    suspects = mistakes.suspects(cheap_suspects(job, swept) if swept else [], "flow" in streams)
+    sections = classes.sections(result, streams, samples, thresholds)
+    _write(job, folder, result, model, swept, [*sections, Section("Labels", list(suspects))])
 
 
 def events_report(
@@ -49,21 +50,128 @@ def events_report(
     swept: Swept | None,
 ) -> None:
     """`compared` has, by stream, one comparison for each sample of the result's subset."""
-    rows = [[s, *(table[s] for table in result.metrics.values())] for s in compared]
-    columns = ["Model", *(MEASURE_NAMES[measure] for measure in result.metrics)]
-    write_report(folder, job.recipe.name, "", [Table("accuracy", "Test scores", columns, rows)])
+    catalog, seconds = model.data.usable, Recordings(model.data, job.recipe.events).seconds
+    recordings = [
+        events.Recording(
+            sample,
+            min(sample.end or seconds(sample), seconds(sample)),
+            {name: compared[name][at] for name in STREAMS if name in compared},
+        )
+        for at, sample in enumerate(catalog.subsets[result.subset])
+    ]
+    _write(job, folder, result, model, swept, events.sections(result, recordings, catalog.classes))
 
 
 def sweep_report(job: Job, folder: Location, swept: Swept) -> None:
-    about = f"Chosen on {len(swept.search.groups):,} held-out samples." if swept.search else ""
-    write_report(folder, f"{job.recipe.name}: sweep", about, list(_choosing(swept)))
+    opening = _opening(swept.job, swept.model, "Sweep report")._replace(
+        title=job.recipe.name,
+        headlines=sweep.headlines(swept.search.winner) if swept.search else (),
+        warnings=["These are not test scores. “twostream run” scores the test videos."],
+    )
+    write_report(folder, opening, list(_making(swept.job, swept.model, swept)))
 
 
-def _choosing(swept: Swept) -> Iterator[Block]:
-    if histories := {n: t.history() for n, t in swept.trained.tasks.items() if not t.is_frozen}:
-        yield choosing.curves(histories)
-    if search := swept.search:
-        yield from choosing.trials(search.outcomes, search.winner)
+def _write(
+    job: Job,
+    folder: Location,
+    result: Evaluation,
+    model: Model,
+    swept: Swept | None,
+    sections: Sequence[Section],
+) -> None:
+    opening = _opening(job, model, f"{result.subset.title()} report")
+    opening = opening._replace(
+        summary=f"{opening.summary} {scores.verdict(result)}",
+        headlines=scores.headlines(result),
+        warnings=list(scores.warnings(result)),
+    )
+    write_report(folder, opening, [*sections, *_making(job, model, swept)], model.data.clips)
+
+
+def _opening(job: Job, model: Model, kind: str) -> Opening:
+    card, catalog = read_card(model.folder), model.data.usable
+    does = "finds events of" if card.events else "sorts videos into"
+    summary = f"This model {does} {counted(len(card.classes), 'class')}. "
+    if not model.trained:
+        summary += "It was trained by an earlier run."
+    elif card.events:
+        videos = {sample.video for fold in model.trained.folds for sample in fold.train}
+        summary += f"It was trained on {counted(len(videos), 'recording')}."
+    else:
+        summary += f"It was trained on {counted(len(catalog.train), 'sample')}"
+        refit = ", in a refit that took in the validation samples too."
+        summary += refit if _is_refit(job) else "."
+    generated, more = job.recipe.data.generate, len(card.classes) - _NAMED_CLASSES
+    saved = next(each for each in model.folder.walk() if each.path == CARD_FILE).modified_ns / 1e9
+    subsets = catalog.subsets if model.trained else {"test": catalog.test}
+    counts = ", ".join(f"{len(own):,} {subset}" for subset, own in subsets.items() if own)
+    facts = [
+        ("Videos", "generated by the recipe" if generated else _place(catalog.root)),
+        ("Classes", ", ".join(card.classes[:_NAMED_CLASSES]) + f" and {more:,} more" * (more > 0)),
+        ("Samples", f"{counts}; a sample is a video, or a span of one"),
+        *_parts(card),
+        ("Trained", when(saved)),
+    ]
+    return Opening(job.recipe.name, kind, summary, (), facts, *_command(model.folder, card))
+
+
+def _parts(card: ModelCard) -> Iterator[tuple[str, str]]:
+    model = card.model
+    yield "RGB stream", f"sees the frames, through the network {model.rgb.backbone}"
+    if model.flow:
+        method = f" ({card.flow.method})" if card.flow else ""
+        flow = f"sees optical flow{method}, the motion between frames"
+        yield "Flow stream", f"{flow}, through {model.flow.backbone}"
+        fusion = model.fusion or "mean"
+        how = sweep.FUSIONS.get(fusion, "a network that learns from both streams")
+        yield "Fusion", f"joins them into one answer; here it is “{fusion}”, {how}"
+
+
+def _command(folder: Location, card: ModelCard) -> tuple[str, str]:
+    """The command that uses the model, and where to run it."""
+    place = _place(folder)
+    words = ["twostream", "detect" if card.events else "predict", place, "VIDEO"]
+    words += ["--trust-code"] * bool(card.model.import_paths)
+    note = "VIDEO is a file or a folder of videos. "
+    if place.startswith("./"):
+        note += f"Run this in the folder that holds {place.split('/')[1]}, wherever that is now."
+    else:
+        note += "If the model's folder has moved since, give its new place."
+    return shlex.join(words), note
+
+
+def _place(location: Location) -> str:
+    """Relative, if it lies in the project's folder: that may move, and the report with it."""
+    here, place = f"{locate(os.curdir)}/", redact(str(location))
+    return f"./{place.removeprefix(here)}" if place.startswith(here) else place
+
+
+def _making(job: Job, model: Model, swept: Swept | None) -> Iterator[Section]:
+    """How the model came about."""
+    if model.trained:
+        first = _networks(swept.trained, model) if swept and _is_refit(job) else []
+        yield training.section(_networks(model.trained, model), first)
+    if swept and (search := swept.search):
         files = [search.folder / f"validation/{stream}.parquet" for stream in ("rgb", "flow")]
-        if files[0].is_file():
-            yield choosing.weight_curve(*map(read_scores, files))
+        streams = [read_scores(file) for file in files if file.is_file()]
+        yield sweep.section(search.outcomes, search.winner, bool(job.given.model.fusion), streams)
+
+
+def _is_refit(job: Job) -> bool:
+    return job.recipe.train.refit and bool(job.dataset.catalog.validation)
+
+
+def _networks(trained: Trained, model: Model) -> list[training.Network]:
+    """Those that the model holds. The frozen streams of a model of events are never trained."""
+    held = read_card(model.folder).model.temporal_networks
+    return [
+        training.Network(
+            task.name,
+            len(task.train),
+            history,
+            task.is_frozen,
+            task.timelines.fold if task.timelines else None,
+        )
+        for task in (*trained.tasks.values(), *(t for t in trained.temporal if t.name in held))
+        if (history := task.history()) and not (trained.temporal and task.is_frozen)
+    ]

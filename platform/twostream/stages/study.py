@@ -8,7 +8,7 @@ from typing import Any
 from twostream.config import fingerprint
 from twostream.errors import InputError
 from twostream.inference.score_files import read_scores
-from twostream.job.dataset import output_of
+from twostream.job.dataset import Dataset, output_of
 from twostream.job.job import Job
 from twostream.recipes.recipe import Recipe
 from twostream.search.comparison import Repeat, Results, compare
@@ -28,6 +28,7 @@ def study(recipe: Recipe) -> tuple[dict[str, Any], Run]:
     grid = list(product(config.splits or [recipe.data.split], config.seeds, variants))
     results: dict[str, Results] = defaultdict(dict)
     runs: list[dict[str, Any]] = []
+    first_dataset: Dataset | None = None
     tags = {"recipe": recipe.name, "stage": "study"}
     tracker = Tracker(recipe.tracking, output)
     key = recipe.changed(without=("store", "output", "tracking"))
@@ -43,6 +44,7 @@ def study(recipe: Recipe) -> tuple[dict[str, Any], Run]:
                 result = evaluate(
                     job, config.part, config.part == "test" or config.measure == "fused"
                 )
+            first_dataset = first_dataset or job.dataset
             streams = [
                 stream for stream, top1 in result.metrics["top1"].items() if top1 is not None
             ]
@@ -60,9 +62,16 @@ def study(recipe: Recipe) -> tuple[dict[str, Any], Run]:
         folder = output / "studies" / fingerprint(recipe.name, config.changed(), evaluations)
         with run.child("report", "report", folder.name) as report_run:
             if not (folder / "report.html").is_file():
-                from twostream.report.study import write_study_report
+                from twostream.report.study import FirstRepeat, write_study_report
+                from twostream.sampling.clip import ClipSource
 
-                write_study_report(folder, recipe.name, config.part, comparison, runs)
+                assert first_dataset is not None
+                first = FirstRepeat(
+                    {row.name: next(iter(results[row.name].values())) for row in comparison.rows},
+                    {sample.id: sample for sample in first_dataset.catalog.samples},
+                    ClipSource(first_dataset.store, first_dataset.flow_layers, None),
+                )
+                write_study_report(folder, recipe.name, config.part, comparison, runs, first)
             if not report_run.is_logged:
                 for target in (report_run, run):
                     target.log_folder(folder)
