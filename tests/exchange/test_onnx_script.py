@@ -9,6 +9,7 @@ import venv
 from importlib.util import find_spec
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnx
 import pytest
@@ -20,9 +21,14 @@ from twostream.exchange.onnx_export import export_onnx
 from twostream.flow.config import FlowConfig
 from twostream.models.config import ModelConfig
 from twostream.models.two_stream import blank_model
+from twostream.sampling.snippets import read_snippets, values
 from video_files import encode, texture
 
 MANUAL = Path(__file__).parents[2] / "docs/deploying.md"
+KEEPING_INPUTS = """
+import numpy, runpy, sys
+numpy.savez(sys.argv[2], **runpy.run_path("classify.py")["inputs"])
+"""
 GRID = {"backbone": "grid", "weights": "scratch", "size": 32}
 DIS = {"flow": {"method": "dis"}, "flow_identity": FlowConfig(method="dis").identity()}
 MODELS = {
@@ -59,17 +65,17 @@ def script(tmp_path_factory):
         return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
     assert all(run("-c", f"import {name}").returncode for name in ("twostream", "torch"))
-    return lambda model, video: run("classify.py", model, video)
+    return lambda model, video: run("-c", KEEPING_INPUTS, model, video)
 
 
 def swaying(path, fps):
     """Two seconds in which both the colours and the motion keep changing."""
-    picture, frames = texture(192, 256), []
-    picture[::12], picture[:, ::12] = 255, 0
+    detail = np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8)
+    picture, frames = texture(96, 128) // 2 + cv2.resize(detail, (128, 96)) // 2, []
     for time in np.arange(round(2 * fps) + 1) / fps:
-        top, left = round(48 + 40 * np.sin(2 * time)), round(15 + 25 * time**2)
-        frames.append(picture[top : top + 96, left : left + 128].copy())
-        frames[-1][8:40, 8:56, 0] = 120 * time
+        turn = cv2.getRotationMatrix2D((40, 30), 12 * np.sin(3 * time), 1 + 0.1 * time**2)
+        frames.append(cv2.warpAffine(picture, turn, (128, 96), borderMode=cv2.BORDER_REFLECT))
+        frames[-1][..., 2] = 120 * time
     return encode(path, frames, rate=fps, options={"preset": "veryfast"})
 
 
@@ -97,10 +103,13 @@ def test_it_gives_predicts_probabilities_at_any_rate(script, tmp_path, name):
         assert ended.returncode == 0, ended.stderr
         answer = json.loads(ended.stdout)
         probabilities = {each["label"]: each["probability"] for each in expected["top"]}
-        print(name, fps, answer, probabilities)
         assert answer["probabilities"] == pytest.approx(probabilities, abs=0.02)
         assert answer.get("labels") == (["class 0", "class 2"] if name == "rgb" else None)
         assert 0.1 < max(probabilities.values()) < 0.95  # Certainty would hide any difference.
+        ours = values(read_snippets(model.clip(video), model.card.model.inputs, model.views), "cpu")
+        for stream, theirs in np.load(f"{video}.npz").items():
+            each_picture = np.abs(theirs - ours[stream].numpy()).mean((3, 4, 5))
+            assert each_picture.max() < {"rgb": 0.02, "flow": 0.08}[stream]
 
     if name == "strided":
         graph = onnx.load(file)

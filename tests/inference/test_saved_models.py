@@ -103,14 +103,16 @@ def test_mixed_precision_predicts_and_explains_nearly_as_float32_does(tmp_path, 
     assert ours != theirs and ours == pytest.approx(theirs, abs=0.02)
     for predictor in (exact, mixed):
         png = np.frombuffer(predictor.explain(video, "class 1"), np.uint8)
-        assert [side // 224 for side in cv2.imdecode(png, cv2.IMREAD_GRAYSCALE).shape] == [4, 2]
+        assert [side // 224 for side in cv2.imdecode(png, cv2.IMREAD_GRAYSCALE).shape] == [4, 4]
 
 
 def test_onnx_gives_a_multi_label_models_probabilities(tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
-    model = opinionated(rgb=ATTENTIVE, flow=PICTURED, objective="multi_label", fusion="late")
+    changing = PICTURED | {"pooling": "change"}
+    model = opinionated(rgb=ATTENTIVE, flow=changing, objective="multi_label", fusion="late")
     folder = save(model, tmp_path, thresholds={"fused": (0.5, 0.7, 0.2)})
     inputs = random_inputs(model.config, videos=3)
+    inputs["flow"][0] = 0  # Nothing moves or changes, so speeds and variances are exactly zero.
 
     export_onnx(folder, folder / "model.onnx")
 

@@ -48,6 +48,8 @@ def export_onnx(folder: Location, file: Location, trust_code: bool = False) -> N
         )
     if not find_spec("onnxscript"):
         raise InputError("ONNX export needs the `onnx` extra: pip install '.[onnx]'.")
+    from onnxscript import optimizer
+
     model, card = read_model(folder, trust_code)
     streams, group = card.model.streams, card.model.snippets_per_view
     examples = tuple(blank_snippets(config, 2, 2 * group) for config in streams.values())
@@ -61,8 +63,11 @@ def export_onnx(folder: Location, file: Location, trust_code: bool = False) -> N
             output_names=["probabilities", *(f"{name}_probabilities" for name in streams)],
             dynamic_shapes=(tuple(free for _ in streams),),
             verbose=False,
+            optimize=False,  # It would take the tiny terms that prevent 0 / 0 for zeros.
         )
     assert program is not None
+    optimizer.fold_constants(program.model)
+    optimizer.remove_unused_nodes(program.model)
     metadata = program.model.metadata_props
     metadata["classes"], metadata["objective"] = json.dumps(card.classes), card.model.objective
     if thresholds := card.thresholds.get("fused", card.thresholds.get("rgb")):
