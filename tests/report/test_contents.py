@@ -11,9 +11,10 @@ import cv2
 import numpy as np
 import pytest
 
-from made_reports import NAMES
+from made_reports import NAMES, evaluation
 from twostream.inference.score_files import Scores
-from twostream.report import blocks, clips, confidence, sweep, training
+from twostream.objectives import MULTI_LABEL
+from twostream.report import blocks, classes, clips, confidence, sweep, training
 from twostream.report.blocks import Case, Gallery, Table, flattened
 from twostream.search.outcomes import Outcome
 
@@ -107,6 +108,17 @@ def test_calibration_and_the_share_answered():
     doubting = replace(scores, novelty=np.array([0, 0.5, 1, 2, 0.9, 1.1]))
     sentence = list(confidence.blocks({"rgb": doubting}))[1]
     assert "33.3% of these samples, and top-1 on the others is 1.000" in sentence
+
+
+def test_with_several_labels_a_mistake_is_reached_from_each_of_its_classes(reports):
+    samples = [s._replace(labels=(0, 1)) for s in reports.samples([0, 0])]
+    values, targets = np.array([[3.0, 2, -1], [3, -2, 1]]), np.array([[1, 1, 0]] * 2, bool)
+    scores = Scores([s.id for s in samples], "abc", values, targets, "gh", MULTI_LABEL)
+    result = evaluation(2, {"rgb": scores.metrics()})
+    _, looking, by_class, _ = classes.sections(result, {"rgb": scores}, samples, {})
+    assert [row[:3] for row in tables(looking)["mistakes"].rows] == [["clip1.mp4", "a;b", "c"]]
+    links = {row[0]: row[-1] for row in tables(by_class)["classes"].rows}
+    assert links == {"a": (1, "#class-0"), "b": (1, "#class-1")}
 
 
 def test_a_refit_is_described_apart_from_the_first_training():

@@ -6,7 +6,7 @@ import numpy as np
 
 from twostream.datasets.sample import Sample
 from twostream.inference.evaluation import Evaluation
-from twostream.inference.score_files import Scores
+from twostream.inference.score_files import Scores, whole_of
 from twostream.objectives import metrics
 from twostream.report import charts, confidence, mistakes, scores
 from twostream.report.axes import Axis
@@ -22,8 +22,7 @@ def sections(
     samples: Sequence[Sample],
     thresholds: Mapping[str, Sequence[float]],
 ) -> list[Section]:
-    """The last of the streams is the saved model's own answer."""
-    *_, whole = streams.values()
+    whole = streams[whole_of(streams)]
     gallery, files = mistakes.wrong_samples(streams, samples)
     looking: list[Block] = [*files]
     if not whole.objective.has_thresholds:
@@ -44,7 +43,7 @@ def sections(
 def _by_class(
     streams: Mapping[str, Scores], thresholds: Mapping[str, Sequence[float]], gallery: Gallery
 ) -> Iterator[Block]:
-    *_, (name, whole) = streams.items()
+    whole = streams[name := whole_of(streams)]
     classes, targets, extra, terms = whole.classes, whole.known_targets(), {}, {}
     title, measure = "Accuracy", metrics.class_accuracies
     if whole.objective.has_thresholds:

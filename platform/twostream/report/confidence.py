@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from twostream.inference.score_files import Scores
+from twostream.inference.score_files import Scores, whole_of
 from twostream.report import charts
 from twostream.report.axes import Axis
 from twostream.report.blocks import Block, Figure, Row, Table
@@ -57,7 +57,7 @@ def accuracy_when_answering(scores: Scores, shares: np.ndarray) -> np.ndarray:
 
 
 def blocks(streams: Mapping[str, Scores]) -> Iterator[Block]:
-    *_, (name, whole) = streams.items()
+    whole = streams[name := whole_of(streams)]
     bands = calibration(whole)
     yield (
         "A model is calibrated if, of its answers at a probability of 80%, 80% are right. This "

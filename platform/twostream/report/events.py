@@ -12,6 +12,7 @@ from twostream.events import metrics
 from twostream.events.metrics import Comparison
 from twostream.events.steps import Detection, extent
 from twostream.inference.evaluation import Evaluation
+from twostream.inference.score_files import whole_of
 from twostream.report import scores
 from twostream.report.axes import clock
 from twostream.report.blocks import (
@@ -41,11 +42,11 @@ _OPEN_TIMELINES, _MOST_TIMELINES, _MOST_MARKS = 3, 250, 30_000
 class Recording(NamedTuple):
     sample: Sample
     end: float  # seconds; that of the sample, which may be a stretch of its video
-    streams: Mapping[str, Comparison]  # The last is the saved model's own answer.
+    streams: Mapping[str, Comparison]
 
     @property
     def whole(self) -> Comparison:
-        return list(self.streams.values())[-1]
+        return self.streams[whole_of(self.streams)]
 
 
 class _Error(NamedTuple):

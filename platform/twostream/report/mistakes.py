@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from twostream.datasets.sample import Sample
-from twostream.inference.score_files import Scores
+from twostream.inference.score_files import Scores, whole_of
 from twostream.objectives import metrics
 from twostream.report.blocks import Block, Case, Figure, Folded, Gallery, Opinion, Row, Rows, Table
 from twostream.report.confidence import probabilities
@@ -57,7 +57,7 @@ def wrong_samples(
 ) -> tuple[Gallery, list[Table]]:
     """All that any stream gets wrong. The model's own most confident mistakes come first."""
     answers = {name: Answers.of(scores) for name, scores in streams.items()}
-    *_, final = streams
+    final = whole_of(streams)
     classes, truths = streams[final].classes, streams[final].label_names()
     wrong = {name: answers[name].wrong_rows() for name in own_first(streams)}
     titles = {f"wrong-{name}": f"{STREAM_NAMES[name]}: all mistakes" for name in wrong}
@@ -96,7 +96,7 @@ def class_filter(label: int) -> str:
 
 def confusions(streams: Mapping[str, Scores], gallery: Gallery) -> Iterator[Block]:
     """A matrix for each stream, the model's own first."""
-    *_, final = streams
+    final = whole_of(streams)
     classes, figures = streams[final].classes, []
     counts = {
         name: metrics.confusion_matrix(streams[name].values, streams[name].known_targets())

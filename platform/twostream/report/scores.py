@@ -1,9 +1,9 @@
 """The report's account of how good the model is, for classes and for events."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from twostream.inference.evaluation import MEASURE_NAMES, Evaluation
-from twostream.inference.score_files import Scores
+from twostream.inference.score_files import Scores, whole_of
 from twostream.objectives.intervals import paired_interval
 from twostream.report.blocks import Block, Headline, Rows, Table
 from twostream.report.svg import STREAM_NAMES
@@ -34,12 +34,14 @@ _PROBES = {
 
 
 def tested_streams(result: Evaluation) -> list[str]:
-    """The last is the saved model's own answer."""
     return [name for name, value in _main_scores(result).items() if value is not None]
 
 
 def verdict(result: Evaluation) -> str:
-    value, unseen = _main_scores(result)[tested_streams(result)[-1]], f"{result.subset} sample"
+    value, unseen = (
+        _main_scores(result)[whole_of(tested_streams(result))],
+        f"{result.subset} sample",
+    )
     if result.events is not None:
         return (
             f"On {counted(result.events, 'event')} in "
@@ -131,10 +133,9 @@ def measure_terms(measures: Sequence[str]) -> dict[str, str]:
     return {MEASURE_NAMES[each]: meanings[each] for each in measures if each in meanings}
 
 
-def own_first(streams: Iterable[str]) -> list[str]:
-    """The last stream is the saved model's own answer, which people want to see first."""
-    *others, own = streams
-    return [own, *others]
+def own_first(streams: Collection[str]) -> list[str]:
+    """People want to see the whole model's answer before those of its streams."""
+    return sorted(streams, key=lambda name: name != whole_of(streams))
 
 
 def counted(count: int, noun: str) -> str:
