@@ -1,18 +1,22 @@
 """Submitted jobs, left alone and then disturbed. Later tests go on from the earlier ones' work."""
 
+import re
 import time
 from collections import Counter
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 from cluster.hosts import HEAD, wait_for
 from cluster.relay import Trap
-from twostream import open_store
+from pipeline import projects
+from twostream import load_model, open_store
 from twostream.storage import locate
 from twostream.store.layers import FRAMES
+from untrained import save_untrained, upload
 
 pytestmark = pytest.mark.cluster
 
@@ -21,6 +25,7 @@ VIDEOS, EPOCHS, STEPS, TRIALS = 48, 4, 16, 4
 STREAMS = ("rgb", "flow")
 DRIVER, WORKER = r"python jobs/", r"ray::(.*Map|RayTrainWorker|ResourceTrainable|_TrialActor)"
 SHARD, CHECKPOINT = r"PUT \S+/shards/", r"PUT \S+/{}-\w+/checkpoint.pt".format
+CLIPS, KINDS, CLIP = 2000, 37, r"GET \S+/unlabelled/\d+"
 STARTING_WEIGHTS = r"GET \S+/initial/\w+/rgb.safetensors"
 
 
@@ -335,3 +340,43 @@ def test_no_secret_is_in_any_log_run_model_or_recipe(calm, lab):
     assert b"***@" in b"".join(places.values()), "the tracking URI was shown nowhere"
     for secret in lab.secrets:
         assert [name for name, content in places.items() if secret.encode() in content] == []
+
+
+def test_each_unlabelled_video_is_classified_once_though_a_node_is_lost(lab, tmp_path):
+    colours = list(projects.COLOURS.values())
+    kinds = [
+        projects.write_clip(
+            tmp_path / f"{n}.y4m", projects.sliding(n, n % 3, frames=4), colours[n % 3]
+        )
+        for n in range(KINDS)
+    ]
+    prefix, out = lab.bucket / "unlabelled", lab.bucket / "answers.parquet"
+    names = upload(kinds, CLIPS, prefix)
+    (prefix / "bad.mp4").write_bytes(b"no video")
+    # The model is on the head's own disk, which the other host cannot see.
+    folder = save_untrained(
+        lab.hosts.folder / "host2/model", projects.RECIPE, projects.BOTH_STREAMS
+    )
+    model = load_model(folder)
+    expected = [model.predict(kind)["top"][0] for kind in kinds]
+    assert len({round(each["probability"], 4) for each in expected}) > KINDS / 2
+
+    worker = lab.hosts.worker
+    loss = Trap(f"{worker} {CLIP}", lab.hosts.lose, skip=300)
+    lab.s3.traps.append(loss)
+    # Or the first host to start might leave the other too little.
+    lab.s3.gates[CLIP] = lambda: len(lab.s3.senders(CLIP)) == 2 and lab.s3.gates.clear()
+    job = lab.hosts.submit("predict", lab.hosts.disk / "model", prefix, "--out", out, as_json=False)
+
+    assert f"1 of {CLIPS + 1:,} videos are bad" in job.failure()
+    assert loss.sprung.is_set() and lab.s3.senders(CLIP) == {HEAD, worker}
+    with out.local_copy() as path:
+        *rows, bad = pq.read_table(path).to_pylist()
+    assert (bad["video"], bad["label"]) == (f"{prefix}/bad.mp4", None)
+    assert [row["video"] for row in rows] == names
+    for number, row in enumerate(rows):
+        single = expected[number % KINDS]
+        assert row["label"] == single["label"]
+        assert row["probability"] == pytest.approx(single["probability"], abs=1e-5)
+    reads = Counter(re.search(CLIP, line)[0] for line in lab.s3.matching(CLIP))
+    assert reads.total() - len(reads) <= 2 * 64  # Only what the lost node had in hand is redone.

@@ -104,7 +104,10 @@ def test_no_answer_outlives_its_file_its_options_or_its_model(twostream, finishe
     assert computed() == (2, ["navy", "navy"])
 
 
-def test_a_short_job_leaves_only_its_output_and_a_list_of_bad_files(twostream, finished):
+def test_a_short_job_leaves_only_its_output_and_a_list_of_bad_files(
+    twostream, finished, monkeypatch
+):
+    monkeypatch.setattr(ledger, "_SECONDS_BETWEEN_SAVES", 10**6)
     write_clips(2)
     Path("new/00b.mp4").write_text("no video")
     Path("list.txt").write_text("new/01.y4m\nnew/gone.mp4\nnew/00b.mp4\nnew/01.y4m\n")

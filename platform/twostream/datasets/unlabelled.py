@@ -90,6 +90,15 @@ def look_up_each(names: Iterable[str]) -> Iterator[tuple[str, Found | None]]:
             yield from (pool.map if "://" in some[0] else map)(attempt, some)
 
 
+def as_blob(name: str) -> bytes:
+    """For SQLite, whose text must be valid UTF-8 while a file's name need not be."""
+    return name.encode(errors="surrogatepass")
+
+
+def from_blob(blob: bytes) -> str:
+    return blob.decode(errors="surrogatepass")
+
+
 def _under(name: str) -> Iterator[Found]:
     unreadable: list[Entry] = []  # These are listed too, so that none is left out in silence.
 
@@ -111,13 +120,13 @@ def _under(name: str) -> Iterator[Found]:
         database.executemany(
             "INSERT INTO files VALUES (?, ?, ?, ?, ?)",
             (
-                (os.fsencode(path), os.fsencode(path.rpartition("/")[0]), size, version, is_frame)
+                (as_blob(path), as_blob(path.rpartition("/")[0]), size, version, is_frame)
                 for (path, size, _, version), is_frame in rows()
                 if not is_clutter(path)
             ),
         )
         for path, size, version in database.execute(_VIDEOS_IN_ORDER):
-            yield Found(f"{name.rstrip('/')}/{os.fsdecode(path)}".rstrip("/"), size, version)
+            yield Found(f"{name.rstrip('/')}/{from_blob(path)}".rstrip("/"), size, version)
 
 
 def _listed(name: str) -> Iterator[Found]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import sqlite3
 import time
 import uuid
@@ -13,7 +12,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 from unicodedata import normalize
 
-from twostream.datasets.unlabelled import Found, look_up, look_up_each
+from twostream.datasets.unlabelled import Found, as_blob, from_blob, look_up, look_up_each
 from twostream.storage import Location
 from twostream.storage.local import LocalLocation
 
@@ -109,8 +108,11 @@ class Ledger:
     ) -> None:
         def rows() -> Iterator[tuple]:
             for name, size, version in videos:
-                own = os.fsencode(id_of(name))[:_LONGEST_ID].decode(errors="ignore") or "video"
-                yield os.fsencode(name), size, version, own, normalize("NFC", own).casefold()
+                own = (
+                    id_of(name).encode(errors="ignore")[:_LONGEST_ID].decode(errors="ignore")
+                    or "video"
+                )
+                yield as_blob(name), size, version, own, normalize("NFC", own).casefold()
 
         self._journal = journal
         self._database = database = sqlite3.connect("")  # a temporary file
@@ -132,7 +134,7 @@ class Ledger:
     def missing(self) -> Iterator[Video]:
         """Those that had no answer at the start, each once."""
         rows = self._database.execute("SELECT name, size, id, key FROM missing")
-        return (Video(os.fsdecode(name), *rest) for name, *rest in rows)
+        return (Video(from_blob(name), *rest) for name, *rest in rows)
 
     def record(self, answer: Answer) -> None:
         video, value = answer.video, json.dumps(answer.value)
@@ -149,7 +151,7 @@ class Ledger:
         for name, size, own, key, value in self._database.execute(
             _RESULTS.format(firsts if each_once else "")
         ):
-            yield Video(os.fsdecode(name), size, own, key), json.loads(value or "{}")
+            yield Video(from_blob(name), size, own, key), json.loads(value or "{}")
 
     def good_results(self) -> Iterator[tuple[Video, dict[str, Any]]]:
         return (each for each in self.results(each_once=True) if "error" not in each[1])
