@@ -67,7 +67,8 @@ def _round(run: Callable, left: dict[int, bytes], gpus: Gpus | None, asked_by: s
     on_cpu, on_gpu = Demand(asked_by), Demand(asked_by, gpus=1 / _WORKERS_A_GPU, among=gpus)
     gpu_workers = on_gpu.room() if gpus else 0
     rows: list[dict[str, Any]] = [{"number": n, "batch": batch} for n, batch in left.items()]
-    demand, dealer = on_cpu, None
+    demand = on_cpu
+    dealer: Any = None
     with ExitStack() as stack:
         if gpus and gpus.required_by:
             dataset, demand = _gpu_pool(rows, run, None, on_gpu), on_gpu
@@ -115,7 +116,7 @@ def _gpu_pool(rows: list[dict], run: Callable, dealer: Any, demand: Demand) -> r
         compute=ray.data.ActorPoolStrategy(size=size, max_tasks_in_flight_per_actor=1),
         num_cpus=1,
         num_gpus=demand.gpus,
-        label_selector=demand.among and demand.among.label_selector(),
+        label_selector=demand.among.label_selector() if demand.among else None,
         max_task_retries=MAX_RETRIES,
     )
 

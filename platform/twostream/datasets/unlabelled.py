@@ -40,7 +40,7 @@ class Found(NamedTuple):
 
 
 def find_videos(inputs: Iterable[str]) -> Iterator[Found]:
-    """In the order given, and a folder's by name. No folder's names are held in memory."""
+    """In the order given, and a folder's by name."""
     for name in inputs:
         if is_list(name):
             yield from _listed(name)

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
-from typing import Any
 
 from twostream.events.steps import extent
 from twostream.storage import Location
@@ -17,15 +16,9 @@ _WITHOUT_MARKUP = {ord(sign): ord(sign) + 0xFEE0 for sign in "<>{}\\"}
 
 def subtitles(events: Iterable[Span]) -> str:
     """SubRip text. Many players show one cue at a time, so a cue lists all that is going on."""
-    waiting = sorted(
-        (
-            (*(max(round(1000 * time), 0) for time in extent(start, end)), label)
-            for start, end, label in events
-        ),
-        reverse=True,
-    )
+    waiting = sorted(map(_in_milliseconds, events), reverse=True)
     cues: list[str] = []
-    shown: list[Any] = []
+    shown: list[tuple[int, int, str]] = []
     for start, end in pairwise(sorted({time for each in waiting for time in each[:2]})):
         while waiting and waiting[-1][0] == start:
             shown.append(waiting.pop())
@@ -34,6 +27,11 @@ def subtitles(events: Iterable[Span]) -> str:
             text = "\n".join(labels).translate(_WITHOUT_MARKUP)
             cues.append(f"{len(cues) + 1}\n{_timestamp(start)} --> {_timestamp(end)}\n{text}\n\n")
     return "".join(cues)
+
+
+def _in_milliseconds(event: Span) -> tuple[int, int, str]:
+    start, end = extent(*event[:2])
+    return max(round(1000 * start), 0), round(1000 * end), event[2]
 
 
 def _timestamp(milliseconds: int) -> str:

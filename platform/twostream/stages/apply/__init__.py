@@ -75,9 +75,10 @@ def apply_model(
     if not model.trust_code:
         card.refuse_foreign_code("pass --trust-code")
     task.check(card)
-    journal = out and Journal(
-        out.parent / f".{out.name}.parts", lambda: fingerprint(model.identity(), ascii(task))
-    )
+    journal = None
+    if out:
+        parts = out.parent / f".{out.name}.parts"
+        journal = Journal(parts, lambda: fingerprint(model.identity(), ascii(task)))
     with closing(Ledger(videos, task.id_of, journal)) as ledger:
         if reused := ledger.reused:
             log.info("%s: %d videos are done already", task.title, reused)

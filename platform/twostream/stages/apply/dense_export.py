@@ -43,10 +43,12 @@ def describe_features(
 def pretrained_streams(recipe: Recipe) -> Iterator[Location]:
     """A temporary model of events that has the recipe's starting weights, and no classes."""
     from twostream.models.saved import save_model
+    from twostream.models.tensor_files import Weights
     from twostream.training.networks import starting_stream
 
     recipe = adopt(recipe)
-    find, weights = partial(locate_model, config=recipe.tracking), {}
+    find = partial(locate_model, config=recipe.tracking)
+    weights: Weights = {}
     for name, config in recipe.model.streams.items():
         stream, _ = starting_stream(name, config, recipe.seed, find)
         weights |= stream.backbone.state_dict(prefix=f"streams.{name}.backbone.")
