@@ -13,7 +13,16 @@ from twostream.recipes.loading import load_recipe, shipped_recipes
 from twostream.stages.audit import with_frozen_streams
 from twostream.storage import locate
 
-from .projects import COLOURS, SIDE, passed_samples, scored, sliding, steps, write_clip
+from .projects import (
+    BOTH_STREAMS,
+    COLOURS,
+    SIDE,
+    passed_samples,
+    scored,
+    sliding,
+    steps,
+    write_clip,
+)
 
 OLD_MODEL = Path(__file__).parents[1] / "formats/2"
 
@@ -58,6 +67,20 @@ def test_evaluation_and_predict_agree_on_unknown(finished):
     unknown = {video: model.predict(f"videos/{video}")["unknown"] for video in cached.videos}
     assert list(unknown.values()) == (cached.novelty > 1).tolist()
     assert unknown["red/green.y4m"] and not all(unknown.values())
+
+
+@pytest.mark.slow
+def test_a_refitted_end_to_end_model_has_unknown_too(finished):
+    learning = {"train.layers": "all", "train.optimiser": "adamw", "train.epochs": 2}
+    joint = {"model.fusion": "gated", "model.end_to_end": True, "train.refit": True}
+    result = package.run("tiny.yaml", BOTH_STREAMS | learning | joint)
+
+    model = package.load_model(result["model"])
+    scores = read_scores(locate(f"{result['scores']}/fused.parquet"))
+    unknown = [model.predict(f"videos/{video}")["unknown"] for video in scores.videos]
+    assert unknown == (scores.novelty > 1).tolist() and not all(unknown)
+    assert len(model.familiar.references) == 20 - len(unknown)
+    assert model.predict(write_clip(Path("black.y4m"), np.full((6, SIDE, SIDE), 16)))["unknown"]
 
 
 def test_a_model_without_training_features_knows_everything():
