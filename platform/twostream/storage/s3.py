@@ -30,8 +30,13 @@ _MAX_COPY_BYTES = 5 * 2**30
 
 class S3Location(Location):
     @property
-    def _address(self) -> dict[str, str]:
+    def _bucket_and_key(self) -> tuple[str, str]:
         bucket, _, key = self.uri.removeprefix("s3://").partition("/")
+        return bucket, key
+
+    @property
+    def _address(self) -> dict[str, str]:
+        bucket, key = self._bucket_and_key
         return {"Bucket": bucket, "Key": key}
 
     @property
@@ -97,7 +102,7 @@ class S3Location(Location):
         return self._request(lambda s3: s3.get_object(**self._address)["Body"].read())
 
     def read_range(self, start: int, size: int) -> bytes:
-        content = s3_ranges.read_range(*self._address.values(), start, size) if size else b""
+        content = s3_ranges.read_range(*self._bucket_and_key, start, size) if size else b""
         return self._get_range(start, size) if content is None else content
 
     def _get_range(self, start: int, size: int, **conditions: str) -> bytes:
