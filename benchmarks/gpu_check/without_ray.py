@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import mkdtemp
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
@@ -53,7 +54,7 @@ def local_job(
     store = f"data.videos={folder}/store"
     shared = [
         *(store, f"data.splits={folder}/clips.csv"),
-        *(f"output={folder}/output", "data.short_side=null", "flow.method=tvl1", "flow.step=1"),
+        *(f"output={mkdtemp(dir=folder)}", "data.short_side=null", "flow.method=tvl1", "flow.step=1"),
         *(
             f"model.{stream}.weights=scratch"
             for stream in load_recipe(recipe, [store]).model.streams

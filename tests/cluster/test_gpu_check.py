@@ -11,6 +11,7 @@ import pytest
 from cluster.hosts import CHECKOUT
 
 LACKING = ["ray", "mlflow", "av", "boto3", "botocore", "optuna"]
+LACKING += ["anyascii", "defusedxml", "openpyxl", "rapidfuzz"]
 
 
 def rehearse(folder, checks, lacking=LACKING):
