@@ -53,15 +53,11 @@ def local_job(
     }
     store = f"data.videos={folder}/store"
     shared = [
-        *(store, f"data.splits={folder}/clips.csv"),
-        *(f"output={mkdtemp(dir=folder)}", "data.short_side=null", "flow.method=tvl1", "flow.step=1"),
-        *(
-            f"model.{stream}.weights=scratch"
-            for stream in load_recipe(recipe, [store]).model.streams
-        ),
-        "evaluate.positions=1",
+        *(store, f"data.splits={folder}/clips.csv", f"output={mkdtemp(dir=folder)}"),
+        *("data.short_side=null", "flow.method=tvl1", "flow.step=1", "evaluate.positions=1"),
         *("train.augment.flip=false", "train.validation.positions=1", "train.refit=false"),
     ]
+    shared += (f"model.{s}.weights=scratch" for s in load_recipe(recipe, [store]).model.streams)
     if setting.is_rehearsal:  # On a GPU, batches come from forked loaders by default.
         shared.append("train.loaders=1")
     with (
