@@ -68,15 +68,17 @@ def spans(lines):
 
 
 class Server:
-    """It answers each request on a port with these bytes, or with this status."""
+    """It answers one request on a port, and is then gone. Only a file has a stated length."""
 
-    def __init__(self, port, body=b"", status=200):
+    def __init__(self, port, body=b"", status=200, is_file=False):
         paths = self.paths = []
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 paths.append(self.path)
                 self.send_response(status)
+                if is_file:
+                    self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
                 self.wfile.write(body)
 
@@ -235,10 +237,19 @@ def test_a_source_that_never_worked_is_an_error_that_does_not_quote_it(
     assert "sesame" not in f"{ended.stderr}{capfd.readouterr()}"
 
 
+def test_a_url_of_a_file_is_played_once(model, tmp_path, monkeypatch, caplog):
+    set_clock(monkeypatch, math.inf)
+    Server(port := free_port(), film(tmp_path / "a.mkv", 0.3).read_bytes(), is_file=True)
+
+    lines = list(lines_of(model, f"http://127.0.0.1:{port}/a.mkv"))
+
+    assert spans(lines) == [(0, 0.3)] and "Lost" not in caplog.text
+
+
 def test_a_playlist_cannot_name_a_file_on_this_machine(model, tmp_path):
     port, video = free_port(), film(tmp_path / "a.ts", 4)
     playlist = f"#EXTM3U\n#EXT-X-TARGETDURATION:4\n#EXTINF:4,\nfile:{video}\n#EXT-X-ENDLIST\n"
-    Server(port, playlist.encode())
+    Server(port, playlist.encode(), is_file=True)
 
     with pytest.raises(package.InputError, match="Cannot read the stream"):
         next(lines_of(model, f"http://127.0.0.1:{port}/a.m3u8"))

@@ -45,7 +45,7 @@ def _without_leaps(stamped: Stamped, clock: Clock) -> Stamped:
     shift, previous, since = 0, clock.origin, time.monotonic()
     for frame, stamp in stamped:
         if stamp is not None:
-            waited = max(time.monotonic() - since, 1 / clock.rate)
+            waited = max(time.monotonic() - since, 1 / float(clock.rate))
             if (leap := (stamp - previous) * clock.time_base - waited) > SILENCE_SECONDS:
                 shift += round(leap / clock.time_base)
             previous, stamp = stamp, stamp - shift
