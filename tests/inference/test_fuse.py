@@ -101,3 +101,11 @@ def test_novelty_is_kept_apart_from_a_class_of_that_name(tmp_path):
 
     assert ours.classes == theirs.classes == ["novelty", "other"] and theirs.novelty is None
     assert ours.aligned_with(theirs, "ours").novelty.tolist() == [1.5, 0.5]
+
+
+def test_a_csv_file_may_score_a_thousand_classes(tmp_path):
+    classes = [f"class number {number}" for number in range(1000)]
+    rows = [["video", *classes], ["a", *["0.0009765625"] * 1000]]
+    (tmp_path / "s.csv").write_text("\n".join(map(",".join, rows)))
+
+    assert read_scores(locate(tmp_path / "s.csv")).classes == tuple(classes)

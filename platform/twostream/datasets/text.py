@@ -41,11 +41,13 @@ class ListFile:
     is_json: bool = False
 
     @classmethod
-    def read(cls, location: Location) -> "ListFile":
-        return cls.decode(location.name, list_bytes(location))
+    def read(cls, location: Location, longest_line: int = MAX_LINE_CHARACTERS) -> "ListFile":
+        return cls.decode(location.name, list_bytes(location), longest_line)
 
     @classmethod
-    def decode(cls, name: str, content: bytes) -> "ListFile":
+    def decode(
+        cls, name: str, content: bytes, longest_line: int = MAX_LINE_CHARACTERS
+    ) -> "ListFile":
         text = _decoded(name, content)
         if max(text.count("\n"), text.count("\r")) > MAX_LIST_LINES:
             raise over_limit(name, f"{MAX_LIST_LINES:,} lines")
@@ -57,8 +59,8 @@ class ListFile:
             return cls(name, lines, is_json=True)
         file = cls(name, lines)
         for number, line in enumerate(lines, 1):
-            if len(line) > MAX_LINE_CHARACTERS:
-                raise file.error(number, f"over the limit of {MAX_LINE_CHARACTERS:,} characters")
+            if len(line) > longest_line:
+                raise file.error(number, f"over the limit of {longest_line:,} characters")
         return file
 
     def filled_lines(self) -> Iterator[tuple[int, str]]:

@@ -23,6 +23,7 @@ STREAMS = ("rgb", "flow", "fused")  # what a model gives scores for
 SCORE_PREFIX = "score:"  # so that a class may be called "label"
 _ABOUT = ("video", "label", "group")
 _NOVELTY = "novelty"
+_MOST_CHARACTERS_A_ROW = 130_000
 
 
 def whole_of(streams: Container[str]) -> str:
@@ -152,7 +153,7 @@ def _read_parquet(file: Location) -> pa.Table:
 
 def _read_csv(file: Location) -> pa.Table:
     """The header is the first line to name two classes, so a title above it does no harm."""
-    text = ListFile.read(file)
+    text = ListFile.read(file, _MOST_CHARACTERS_A_ROW)
     rows: list[list[str]] = []
     for number, line in text.filled_lines():
         if not rows:

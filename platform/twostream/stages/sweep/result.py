@@ -8,12 +8,10 @@ import numpy as np
 
 from twostream.job.job import Job
 from twostream.models.card import read_card
-from twostream.objectives.intervals import paired_interval
+from twostream.objectives.intervals import FEWEST_GROUPS, paired_interval
 from twostream.search.outcomes import Outcome
 from twostream.stages.train.tasks import Model, Trained
 from twostream.storage import Location
-
-_FEWEST_GROUPS_FOR_AN_INTERVAL = 5
 
 
 @dataclass(frozen=True)
@@ -33,13 +31,13 @@ class Search:
         gain = paired_interval(np.subtract(self.winner.sample_hits, alone.sample_hits), self.groups)
         groups = len(set(self.groups))
         spread = f"95% interval of the difference: {gain.low:+.3f} to {gain.high:+.3f}"
-        if groups < _FEWEST_GROUPS_FOR_AN_INTERVAL:
+        if groups < FEWEST_GROUPS:
             spread = f"they come from only {groups} groups, too few for an interval"
         evidence = (
             f"on {len(self.groups):,} held-out training samples, top-1 is "
             f"{self.winner.top_k[0]:.3f} with it and {alone.top_k[0]:.3f} without ({spread})"
         )
-        if gain.low > 0 and groups >= _FEWEST_GROUPS_FOR_AN_INTERVAL:
+        if gain.low > 0 and groups >= FEWEST_GROUPS:
             return f"Flow was worth its cost: {evidence}."
         opening = "Flow may have helped" if gain.mean > 0.01 else "Flow was not worth its cost"
         keys = "model.flow=null" + " model.fusion=null" * is_pinned
