@@ -5,6 +5,7 @@ import atexit
 import gc
 import json
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -23,11 +24,12 @@ from twostream.cli.command import printable
 from twostream.cli.display import display
 from twostream.cluster.process_state import collect_garbage_less_often
 from twostream.errors import InputError, JobError, did_you_mean
+from twostream.redaction import redact
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}; see {self.prog} --help.")
+        raise InputError(f"{_without_urls(message)}; see {self.prog} --help.")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -66,7 +68,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     word = next((w for w in (sys.argv[1:] if argv is None else argv) if w[:1] != "-"), None)
     if word and word not in commands.choices:
         hint = did_you_mean(word, commands.choices).rstrip(".") or "; see twostream --help."
-        raise InputError(f"There is no command {word!r}{hint}")
+        raise InputError(f"There is no command {_without_urls(word)!r}{hint}")
     # argparse gives up on a list of words once an option has come between them.
     arguments, rest = parser.parse_known_args(argv)
     words = next((vars(arguments)[k] for k in ("overrides", "inputs") if k in arguments), None)
@@ -77,6 +79,11 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     return arguments
 
 
+def _without_urls(text: str) -> str:
+    """A misplaced argument is quoted, and a stream's URL may hold a token anywhere."""
+    return re.sub(r"\w+://[^\s']+", "URL", text)
+
+
 def _fail(error: object, status: int) -> int:
-    print(printable(f"twostream: {error}"), file=sys.stderr)
+    print(printable(redact(f"twostream: {error}")), file=sys.stderr)
     return status

@@ -85,7 +85,7 @@ def _preprocessing(card: ModelCard) -> dict[str, Any]:
         "short_side": card.frames.short_side,
         "resample_fps": card.frames.fps,
         "fps": card.fps,
-        "jpeg_quality": codec._FRAME_QUALITY,
+        "jpeg_quality": codec.FRAME_QUALITY,
         "flow": flow if "forward" in card.model.sources else None,
         "crop_scale": card.views.scale,
         "views": [

@@ -10,7 +10,7 @@ from twostream.inference.computed_clip import computed_clip
 from twostream.inference.explain import explanation
 from twostream.inference.loaded import LoadedModel
 from twostream.inference.scoring import encode_clip, score_encoded
-from twostream.inference.video_input import OpenVideo, Video, open_video
+from twostream.inference.video_input import OpenVideo, Video, VideoFile, open_video
 from twostream.models.saved import read_familiar, read_model
 from twostream.objectives import OBJECTIVES
 from twostream.sampling.clip import Clip
@@ -55,7 +55,7 @@ class Predictor(LoadedModel):
 
     def predict(self, video: Video, top: int = 5, fps: float | None = None) -> Prediction:
         """The likeliest classes of a video, by the whole model and by each stream."""
-        name = "" if isinstance(video, np.ndarray) else str(video)
+        name = str(video) if isinstance(video, VideoFile) else ""
         return Prediction(video=name, **self.classify(self.clip(video, fps), top))
 
     def timeline(

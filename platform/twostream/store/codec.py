@@ -26,7 +26,7 @@ Blob = bytes | memoryview
 ZERO_LEVEL = 128
 MAX_ERROR = 0.08  # the mean distance in pixels between a full-size field and its stored form
 
-_FRAME_QUALITY = 78
+FRAME_QUALITY = 78
 _FINEST_PIXELS_PER_LEVEL = 1 / 32
 # JPEG rounds a field's coarsest waves to this step, in pixels, however fast its fastest motion.
 # Smaller frames move by fewer pixels and cost few bytes, so their step is finer.
@@ -53,7 +53,7 @@ def encode_frame(rgb: np.ndarray, *, optimise: bool = True) -> bytes:
     Optimising its Huffman tables saves a few percent of the bytes, changes no pixel, and takes as
     long as all the rest.
     """
-    return _encode(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), _FRAME_QUALITY, optimise)
+    return _encode(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), FRAME_QUALITY, optimise)
 
 
 def decode_frame(blob: Blob) -> np.ndarray:
