@@ -95,13 +95,13 @@ def _client(process_id: int) -> Any:
         client = boto3.Session().client("s3", config=config)
     except ValueError:
         raise OSError("AWS_ENDPOINT_URL must be a URL such as http://host:8333.") from None
-    client.meta.events.register("choose-signer.s3.GetObject", _keep_signature_version)
+    client.meta.events.register("choose-signer.s3.GetObject", _sign_urls_with_version_4)
     return client
 
 
-def _keep_signature_version(signature_version: object, **_: object) -> object:
+def _sign_urls_with_version_4(signature_version: object, **_: object) -> str | None:
     """boto3 would sign URLs by an old method, which newer buckets refuse."""
-    return signature_version if signature_version == "s3v4-query" else None
+    return "s3v4-query" if signature_version in ("v4-query", "s3v4-query") else None
 
 
 def _answer(error: BaseException) -> tuple[int | None, str | None]:
