@@ -62,6 +62,8 @@ def test_the_printed_link_leads_to_the_trials_and_the_report(page, experiment, r
     command = [sys.executable, "-m", "twostream", "ui", "--port", port]
     command += ["--tracking-uri", experiment.tracking_uri]
     with serving(command, f"http://127.0.0.1:{port}/health") as printed:
+        laptop = page.viewport_size
+        page.set_viewport_size({"width": 1500, "height": 1300})  # MLflow draws only rows in view.
         page.goto(re.search(r"Open (http\S+)", printed)[1])
         for name in ("small", "sweep"):
             row = page.locator(".ag-row", has=page.get_by_role("link", name=name, exact=True)).first
@@ -69,4 +71,5 @@ def test_the_printed_link_leads_to_the_trials_and_the_report(page, experiment, r
         expect(page.get_by_role("link", name="trial-002 cross_attention")).to_be_visible()
 
         page.get_by_role("link", name="small", exact=True).first.click()
+        page.set_viewport_size(laptop)
         watch_a_mistake_of_rgb(open_report_in_mlflow(page))
