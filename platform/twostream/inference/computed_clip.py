@@ -1,6 +1,5 @@
 """A clip that is in no store: only the rows that the views need, made as extraction makes them."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,8 +9,7 @@ import torch
 from twostream.extraction.fields import encode_fields
 from twostream.flow.estimator import Estimator
 from twostream.models.config import ModelConfig
-from twostream.sampling.clip import Clip
-from twostream.sampling.config import FlowInput
+from twostream.sampling.clip import Clip, rows_needed
 from twostream.sampling.timing import Timing
 from twostream.sampling.views import View
 from twostream.store import codec
@@ -30,7 +28,7 @@ def computed_clip(
 ) -> Clip:
     """Rows that are already in `blobs` are not computed again, and the new ones are added to it."""
     rows_made = {} if blobs is None else blobs
-    needed = _rows_needed(config, views, timing)
+    needed = rows_needed(config.inputs.values(), views, timing)
     frames = get_frames(frames_needed(config, views, timing))
 
     def encode(place: tuple[Source, int]) -> bytes:
@@ -50,20 +48,6 @@ def computed_clip(
 
 def frames_needed(config: ModelConfig, views: Sequence[View], timing: Timing) -> list[int]:
     """The rising positions of the frames that the views show, or need for their flow."""
-    needed = _rows_needed(config, views, timing)
+    needed = rows_needed(config.inputs.values(), views, timing)
     fields = needed["forward"] | needed["backward"]
     return sorted(needed["frames"] | fields | set(map(timing.field_end, fields)))
-
-
-def _rows_needed(
-    config: ModelConfig, views: Sequence[View], timing: Timing
-) -> dict[Source, set[int]]:
-    needed: dict[Source, set[int]] = defaultdict(set)
-    for snippet in config.inputs.values():
-        for moment in {view.moment for view in views}:
-            if isinstance(snippet, FlowInput):
-                for motion in timing.motions(snippet, moment):
-                    needed[motion.direction].update(motion.rows)
-            else:
-                needed["frames"].update(timing.frames(snippet, moment))
-    return needed

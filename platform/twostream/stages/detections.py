@@ -1,6 +1,6 @@
 """A saved model's events in stored recordings, beside the true ones."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -15,12 +15,13 @@ from twostream.job.job import Job
 from twostream.models.card import WEIGHTS_FILE, read_card
 from twostream.models.temporal import TemporalNetworks, with_fusion
 from twostream.models.tensor_files import read_weights, under
-from twostream.sampling.clip import Clip
+from twostream.sampling.clip import Clip, Rows, rows_needed
 from twostream.sampling.dense import CHUNK_STEPS, Dense, padded
+from twostream.sampling.timing import Timing
 from twostream.stages.recordings import Recordings
 from twostream.stages.train.tasks import Model
 from twostream.stages.train.timelines import ByVideo, by_chunks, recording_features
-from twostream.stages.video_pass import Outputs, pass_over_videos
+from twostream.stages.video_pass import Outputs, Streamed, pass_over_videos
 from twostream.storage import Location
 from twostream.training.hardware import seeded
 
@@ -89,15 +90,17 @@ class _Encode:
     folder: Location
     dense: Dense
 
-    def load(self, device: torch.device) -> Callable[[Sample, Clip], Outputs]:
+    def load(self, device: torch.device) -> Streamed:
         detector = Detector(self.folder, device.type, trust_code=True)  # The job has checked.
-        inputs = detector.card.model.inputs
+        snippets = detector.card.model.inputs.values()
+
+        def rows(chunk: Sample, whole: Timing) -> Rows:
+            timing, views = self.dense.views(whole, self.dense.steps_of(chunk), snippets)
+            return rows_needed(snippets, views, timing)
 
         def encode(chunk: Sample, clip: Clip) -> Outputs:
-            timing, views = self.dense.views(
-                clip.timing, self.dense.steps_of(chunk), inputs.values()
-            )
+            timing, views = self.dense.views(clip.timing, self.dense.steps_of(chunk), snippets)
             streams = encode_steps(detector, clip.with_timing(timing), views)
             return {name: padded(each.numpy()) for name, each in streams.items()}
 
-        return encode
+        return Streamed.one_by_one(rows, encode)

@@ -1,7 +1,7 @@
 """A saved model's scores for stored samples."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,12 +19,12 @@ from twostream.models.fusions.base import build_fusion
 from twostream.models.saved import read_familiar
 from twostream.models.tensor_files import read_weights, under
 from twostream.models.two_stream import decide
-from twostream.sampling.clip import Clip
+from twostream.sampling.clip import Clip, rows_needed
 from twostream.sampling.views import fixed_views
 from twostream.stages.train.features import model_features
 from twostream.stages.train.plan import feature_views
 from twostream.stages.train.tasks import Model, Trained
-from twostream.stages.video_pass import Outputs, pass_over_videos
+from twostream.stages.video_pass import Outputs, Streamed, pass_over_videos
 from twostream.storage import Location
 from twostream.training.hardware import seeded
 
@@ -80,7 +80,7 @@ class _Score:
     folder: Location
     config: EvaluateConfig
 
-    def load(self, device: torch.device) -> Callable[[Sample, Clip], Outputs]:
+    def load(self, device: torch.device) -> Streamed:
         predictor = Predictor(self.folder, device.type, trust_code=True)  # The job has checked.
         model = predictor.model
         views = fixed_views(self.config, model.config.snippets_per_view)
@@ -96,4 +96,5 @@ class _Score:
                 outputs |= {f"{probe}-{k}": v for k, v in score_encoded(model, encoded).items()}
             return outputs
 
-        return score
+        snippets = model.config.inputs.values()
+        return Streamed.one_by_one(lambda _, timing: rows_needed(snippets, views, timing), score)
