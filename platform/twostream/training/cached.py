@@ -21,6 +21,7 @@ from twostream.training.config import HeadConfig
 FOLDS = 5
 _WARMUP = 0.1
 _SAMPLES_AT_ONCE = 256
+_MOST_SAMPLES_TO_SHUFFLE = 5000  # Among more, a repeat is rare and shuffling at each step is slow.
 
 
 @dataclass(frozen=True)
@@ -120,11 +121,15 @@ def descend(
     optimiser = optimise.build_optimiser(
         module.train(), optimiser_name, config.lr, config.weight_decay
     )
+    running_chances = None if chances is None else chances[features.rows].double().cumsum(0)
     for step in range(steps):
-        if chances is None:
-            rows = features.rows[torch.randperm(len(features))[:size]]
+        if running_chances is not None:
+            drawn = torch.rand(size, dtype=torch.double) * running_chances[-1]
+            rows = features.rows[torch.searchsorted(running_chances, drawn)]
+        elif len(features) > _MOST_SAMPLES_TO_SHUFFLE:
+            rows = features.rows[torch.randint(len(features), (size,))]
         else:
-            rows = features.rows[chances[features.rows].multinomial(size, replacement=True)]
+            rows = features.rows[torch.randperm(len(features))[:size]]
         batch = features.pick((rows[:, None], torch.randint(views, (size, 1))), with_tokens)
         optimise.set_learning_rate(optimiser, config.lr, step, steps, _WARMUP)
         optimiser.zero_grad()
