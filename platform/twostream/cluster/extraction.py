@@ -9,7 +9,6 @@ import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from datetime import timedelta
 from functools import cache, partial
 from typing import Any
 
@@ -25,13 +24,13 @@ from twostream.extraction.queue import PieceQueue, Status, Ticket
 from twostream.extraction.worker import MAX_SHARD_BYTES, Extraction, fill_shard
 from twostream.flow.config import FlowConfig
 from twostream.flow.estimator import open_estimator
+from twostream.progress import Update, track
 
 log = logging.getLogger(__name__)
 
 _SHARDS_A_WORKER = 8
 _STORE_BYTES_PER_SOURCE_BYTE = 8  # a generous guess; too few tickets only cost another round
 _MOST_TICKETS_A_CPU = 256  # in a round; Ray Data lays all of them out before it starts
-_REPORT_SECONDS = 5
 
 _estimator = cache(open_estimator)
 
@@ -47,10 +46,11 @@ class Extractor:
 
     def compute(self, pieces: list[Piece]) -> None:
         self._queue.add.remote(pieces)
-        while (status := self._status()).pieces_waiting:
-            self._round(status)
+        with track("extract", 1) as update:
+            while (status := self._status()).pieces_waiting:
+                self._round(status, update)
 
-    def _round(self, status: Status) -> None:
+    def _round(self, status: Status, update: Update) -> None:
         """CPU tasks follow the cluster by themselves. A change in its GPUs ends the round."""
         gpus = self._gpu_count()
         cpus = max(session.total("CPU"), 1)
@@ -67,13 +67,10 @@ class Extractor:
         round_number = ray.get(self._queue.begin_round.remote(shard_weight, last_ticket))
         work = self._dataset(round_number, tickets)
         demand = extraction_demand(self._flow.device if self._flow else None, self._gpus())
-        reported_at, is_ending = time.monotonic(), False
+        is_ending = False
         with closing(while_executing(work, demand)) as waits:
             for _ in waits:
-                status = self._status()
-                if time.monotonic() - reported_at > _REPORT_SECONDS:
-                    reported_at = time.monotonic()
-                    self._report(status)
+                self._report(self._status(), update)
                 if not is_ending and self._gpu_count() != gpus:
                     is_ending = True
                     ray.get(self._queue.end_round.remote())
@@ -130,18 +127,13 @@ class Extractor:
             self._first_seen = time.monotonic(), status
         return status
 
-    def _report(self, now: Status) -> None:
+    def _report(self, now: Status, update: Update) -> None:
         if not self._first_seen or now.weight_done <= self._first_seen[1].weight_done:
             return
         since, then = self._first_seen
-        seconds, left = time.monotonic() - since, now.weight_waiting + now.weight_in_hand
-        log.info(
-            "extract: %.0f%%, %.0f %s/s, %s left",
-            100 * now.weight_done / (now.weight_done + left),
-            (now.frames_done - then.frames_done) / seconds,
-            "pairs" if self._flow else "frames",
-            timedelta(seconds=round(left * seconds / (now.weight_done - then.weight_done))),
-        )
+        rate = (now.frames_done - then.frames_done) / (time.monotonic() - since)
+        share = now.weight_done / (now.weight_done + now.weight_waiting + now.weight_in_hand)
+        update(share, f"{rate:.0f} {'pairs' if self._flow else 'frames'}/s")
 
 
 class _QueueSupply:
