@@ -139,7 +139,7 @@ def suspects(found: Sequence[tuple[Sample, str, str, float]], has_flow: bool) ->
         for s, label, other, p in found
     ]
     yield Gallery("suspects", "The likeliest", cases, {"suspect": "All suspects"}, ["suspect"])
-    rows: Rows = [[sample.id, *rest] for sample, *rest in found]
+    rows = [(sample.id, label, other, p) for sample, label, other, p in found]
     yield Table("suspects", "", ["Video", "Label", "Suggested", "Probability"], rows, shown=0)
 
 
