@@ -12,6 +12,7 @@ import yaml
 import twostream as package
 from twostream.datasets.config import SquaresConfig
 from twostream.datasets.squares import generate_squares
+from twostream.stages import apply
 from twostream.storage import locate
 
 from .projects import write_colours, write_recipe
@@ -43,6 +44,12 @@ class Experiment:
     @property
     def rows(self):
         return [line.split(",") for line in (self.folder / "list.csv").read_text().splitlines()[1:]]
+
+
+@pytest.fixture(autouse=True)
+def _predict_in_this_process(monkeypatch):
+    """A child process would import torch again for every command, and miss a test's patches."""
+    monkeypatch.setattr(apply, "_MOST_VIDEOS_IN_PROCESS", 10)
 
 
 @pytest.fixture(scope="package")

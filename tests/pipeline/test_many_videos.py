@@ -193,7 +193,7 @@ def test_features_of_files_are_those_of_the_store(twostream, finished):
     export = "export", finished["model"], "--format", "features"
     Path("list.csv").write_text("n,file\n1,videos/red/red3.y4m\n")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(apply, "_FEW_VIDEOS", 20)
+        patch.setattr(apply, "_MOST_VIDEOS_IN_PROCESS", 20)
         assert twostream(*export, "--store", store, "--out", "a.parquet").status == 0
     assert twostream(*export, "--videos", "list.csv", "--out", "b.csv").status == 0
 

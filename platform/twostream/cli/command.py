@@ -1,9 +1,10 @@
 """What every command has in common."""
 
 import argparse
+import os
 import re
 from collections.abc import Callable, Container, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 Commands = argparse._SubParsersAction
 
@@ -53,6 +54,16 @@ def amount(text: str) -> float:
 def printable(text: str) -> str:
     """A file's or a class's name may hold characters that a terminal would obey."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def print_result(text: str, stream: TextIO) -> bool:
+    """False if the reader has gone, as `head` does once it has its lines."""
+    try:
+        print(text, file=stream, flush=True)
+    except BrokenPipeError:  # Python flushes once more at exit, which must not fail too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return False
+    return True
 
 
 def first_lines(lines: Sequence[str]) -> list[str]:

@@ -11,6 +11,7 @@ from twostream.cli.model_commands import (
     MODEL_HELP,
     VIDEOS_HELP,
     add_worker_options,
+    check_out_file,
     list_failures,
     model_at,
 )
@@ -99,6 +100,7 @@ def _export_pooled_features(arguments: Namespace, out: Location) -> Reply:
     from twostream.store.reader import open_store
 
     if arguments.videos:
+        check_out_file([arguments.videos], out)
         task, videos = PooledFeatures(), find_videos([arguments.videos])
     elif arguments.store:
         store = open_store(arguments.store)
@@ -120,7 +122,11 @@ def _export_dense_features(arguments: Namespace, out: Location) -> Reply:
     from twostream.job.dataset import output_of
     from twostream.models.card import read_card
     from twostream.stages.apply import apply_model
-    from twostream.stages.apply.dense_export import describe_features, pretrained_streams
+    from twostream.stages.apply.dense_export import (
+        claim_folder,
+        describe_features,
+        pretrained_streams,
+    )
     from twostream.stages.apply.tasks import DenseFeatures
 
     recipe, is_model = _dense_recipe(arguments)
@@ -140,6 +146,7 @@ def _export_dense_features(arguments: Namespace, out: Location) -> Reply:
         step = recipe.events.step if arguments.step or not card.events else card.events.step
         layout = LAYOUTS[arguments.format](out, step, card.fps)
         layout.check_classes(labels.classes if labels else ())
+        claim_folder(out)
         index, videos = out / "videos.csv", find_videos([data.videos])
         with apply_model(model, DenseFeatures(layout), videos, index) as ledger:
             describe_features(layout, ledger, index, data.videos, labels)

@@ -20,7 +20,7 @@ from twostream.cli import (
     run_commands,
     watch_command,
 )
-from twostream.cli.command import printable
+from twostream.cli.command import print_result, printable
 from twostream.cli.display import display
 from twostream.cluster.process_state import collect_garbage_less_often
 from twostream.errors import InputError, JobError, did_you_mean
@@ -46,7 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(error, 1)
     except KeyboardInterrupt:
         return _fail("Stopped. The same command goes on from here.", 1)
-    print(json.dumps(reply.value, indent=2) if arguments.json else printable(reply.text))
+    text = json.dumps(reply.value, indent=2) if arguments.json else printable(reply.text)
+    print_result(text, sys.stdout)
     return reply.status
 
 

@@ -1,5 +1,6 @@
 """The commands that use a saved model, or its scores."""
 
+import logging
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from itertools import islice
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from twostream.inference.predictor import ClassProbability
     from twostream.stages.apply import Model
     from twostream.stages.apply.ledger import Ledger
+
+log = logging.getLogger(__name__)
 
 MODEL_HELP = "a folder, s3://... or models:/NAME/VERSION"
 VIDEOS_HELP = "a file, a folder, an s3:// prefix, or a .txt or .csv list of paths"
@@ -70,11 +73,19 @@ def model_at(uri: str | Location, arguments: Namespace) -> "Model":
     return Model(folder, arguments.device, arguments.trust_code, arguments.stall_seconds)
 
 
+def check_out_file(inputs: Sequence[str], out: str | Location | None) -> None:
+    """Before any work is done, refuse an `--out` that cannot or must not be replaced."""
+    if out and locate(out).is_folder():
+        raise InputError(f"--out must name a file, and {out} is a folder.")
+    if out and locate(out) in map(locate, inputs):
+        raise InputError(f"{out} is an input, and would be lost; give --out another name.")
+
+
 def predict(arguments: Namespace) -> Reply:
     from twostream.datasets.unlabelled import find_videos
     from twostream.inference.tables import is_table_name, require_table_name
     from twostream.stages.apply import apply_model
-    from twostream.stages.apply.outputs import write_predictions
+    from twostream.stages.apply.outputs import write_predictions, write_windows
     from twostream.stages.apply.tasks import Classify
     from twostream.workspace import workspace
 
@@ -82,6 +93,7 @@ def predict(arguments: Namespace) -> Reply:
     if out and not arguments.explain:
         require_table_name(out)
     file, pictures = (out, None) if out and is_table_name(out) else (None, out)
+    check_out_file(arguments.inputs, file)
     model = model_at(arguments.model, arguments)
     task = Classify(
         arguments.top,
@@ -91,7 +103,10 @@ def predict(arguments: Namespace) -> Reply:
     )
     with apply_model(model, task, find_videos(arguments.inputs), file and locate(file)) as ledger:
         if file:
-            write_predictions(locate(file), ledger)
+            write = write_windows if arguments.timeline else write_predictions
+            write(locate(file), ledger)
+            if task.pictures:
+                log.info("The explanations are in %s.", task.pictures)
         return _reply(ledger, arguments, file, _describe_prediction, {"top": []})
 
 
@@ -104,6 +119,7 @@ def detect(arguments: Namespace) -> Reply:
 
     if file := arguments.out:
         require_table_name(file)
+    check_out_file(arguments.inputs, file)
     model, videos = model_at(arguments.model, arguments), find_videos(arguments.inputs)
     with apply_model(model, Detect(), videos, file and locate(file)) as ledger:
         if file:

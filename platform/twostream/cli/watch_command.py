@@ -1,7 +1,6 @@
 """The command that applies a model to live video."""
 
 import json
-import os
 import signal
 import sys
 import threading
@@ -10,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, NoReturn
 
-from twostream.cli.command import Commands, add_command, amount, positive
+from twostream.cli.command import Commands, add_command, amount, positive, print_result
 from twostream.cli.model_commands import MODEL_HELP, add_model_options
 from twostream.errors import InputError
 
@@ -61,10 +60,7 @@ def _print_lines(arguments: Namespace) -> None:
     watching.warm_up(follower.model)
     with _stop_on_signals() as stop, closing(watching.watch(follower, source, stop)) as lines:
         for line in lines:
-            try:
-                print(json.dumps(line), file=arguments.stdout, flush=True)
-            except BrokenPipeError:  # Python flushes once more at exit, which must not fail too.
-                os.dup2(os.open(os.devnull, os.O_WRONLY), arguments.stdout.fileno())
+            if not print_result(json.dumps(line), arguments.stdout):
                 return
 
 

@@ -15,6 +15,7 @@ from twostream.datasets.files import extension, has_video_extension, is_clutter,
 from twostream.datasets.table import cells_of
 from twostream.datasets.text import ListFile
 from twostream.errors import InputError
+from twostream.redaction import redact
 from twostream.storage import Entry, locate
 from twostream.storage.local import LocalLocation
 from twostream.video.frame_folders import is_frame_file
@@ -42,6 +43,8 @@ class Found(NamedTuple):
 def find_videos(inputs: Iterable[str]) -> Iterator[Found]:
     """In the order given, and a folder's by name."""
     for name in inputs:
+        if not name:  # An unset shell variable gives this.
+            raise InputError("VIDEO is empty; name a file, a folder or a list.")
         if is_list(name):
             yield from _listed(name)
         elif found := look_up(name):
@@ -135,10 +138,9 @@ def _listed(name: str) -> Iterator[Found]:
         if found or (found := _respelled(path)):
             yield found
             continue
-        inside: Iterator[Found] = iter(())
-        if not has_video_extension(path) and _is_folder(path):
-            inside = _under(path)
-        yield next(inside, Found(path))
+        inside = _under(path) if _is_folder(path) else iter(())
+        # A URL is never opened, and its password must not reach the output.
+        yield next(inside, Found(path if path.startswith("s3://") else redact(path)))
         yield from inside
 
 
@@ -185,8 +187,8 @@ def _paths_in(name: str) -> Iterator[str]:
     delimiter, at, base = best = max(ways, key=scores.__getitem__)
     if not any(scores[best]):
         raise InputError(
-            f"None of the first lines of {name}, such as {head[-1][:120]!r}, names a video; give "
-            "paths that are absolute, or relative to the list or to the current folder."
+            f"None of the first lines of {name}, such as {redact(head[-1])[:120]!r}, names a "
+            "video; give paths that are absolute, or relative to the list or to the current folder."
         )
 
     def is_path(cell: str) -> bool:

@@ -15,12 +15,12 @@ from twostream.storage import Location
 
 Cell = str | int | float | bool | None
 
-PREDICTION_COLUMNS = pa.schema(
-    {"video": pa.string(), "label": pa.string(), "probability": pa.float64(), "unknown": pa.bool_()}
-)
+_SPAN = {"start": pa.float64(), "end": pa.float64()}
+_ANSWER = {"label": pa.string(), "probability": pa.float64(), "unknown": pa.bool_()}
+PREDICTION_COLUMNS = pa.schema({"video": pa.string()} | _ANSWER)
+WINDOW_COLUMNS = pa.schema({"video": pa.string()} | _SPAN | _ANSWER)
 EVENT_COLUMNS = pa.schema(
-    {"video": pa.string(), "start": pa.float64(), "end": pa.float64()}
-    | {"label": pa.string(), "score": pa.float64()}
+    {"video": pa.string()} | _SPAN | {"label": pa.string(), "score": pa.float64()}
 )
 _ROWS_AT_ONCE = 8192
 

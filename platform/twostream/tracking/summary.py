@@ -34,7 +34,7 @@ def describe_result(run: Run, recipe_yaml: str, command: str, why_chosen: str | 
         for version in versions_of(client, run_id)[-1:]:
             uri = model_uri(version)
             usage = _verbatim(f"twostream {command} {uri} VIDEO")
-            recipe = _verbatim(recipe_yaml[:_MOST_RECIPE_CHARACTERS])
+            recipe = _verbatim(recipe_yaml, _MOST_RECIPE_CHARACTERS)
             recipe += "\n\nThe source run's `recipe.yaml` has every key."
             about = f"Use it with:\n\n{usage}\n\nIt was made by this recipe:"
             _describe_version(client, version, f"{about}\n\n{recipe}", metrics)
@@ -47,8 +47,8 @@ def describe_result(run: Run, recipe_yaml: str, command: str, why_chosen: str | 
 def describe_failure(run: Run, error: BaseException) -> None:
     what = "This job was stopped."
     if not isinstance(error, KeyboardInterrupt):
-        cause = (str(error) or type(error).__name__)[:_MOST_ERROR_CHARACTERS]
-        what = f"This job failed:\n\n{_verbatim(cause)}"
+        cause = _verbatim(str(error) or type(error).__name__, _MOST_ERROR_CHARACTERS)
+        what = f"This job failed:\n\n{cause}"
     run.describe(f"{what}\n\nIts finished work is saved, and the same command goes on from there.")
 
 
@@ -78,6 +78,7 @@ def _scores(metrics: Mapping[str, float]) -> str:
     return f"**{MEASURE_NAMES[measure]} on {tested}: {figures}.**"
 
 
-def _verbatim(text: str) -> str:
+def _verbatim(text: str, most_characters: int | None = None) -> str:
     """Markdown gives no meaning to anything in an indented block, so users' text stays text."""
-    return textwrap.indent(redact(text), "    ")
+    # It is cut last, since half a URI no longer shows where its password is.
+    return textwrap.indent(redact(text)[:most_characters], "    ")

@@ -31,7 +31,8 @@ from twostream.storage.local import LocalLocation
 
 log = logging.getLogger(__name__)
 
-_FEW_VIDEOS = 10  # These are done in the command's own process.
+_MOST_VIDEOS_IN_PROCESS = 1  # More go to a child process, so that one crash cannot stop the rest.
+_MOST_VIDEOS_ON_THE_DRIVER = 10  # More go to the cluster at once, if there is one.
 _SECONDS_TO_MEASURE = 3
 # Ray starts in about 15 seconds, and one worker for each core gains a fifth or more.
 _SECONDS_WORTH_RAY = 120
@@ -47,14 +48,14 @@ class Model:
     stall_seconds: float = 300
 
     def files(self) -> list[Location]:
-        """Not the outputs or notes that somebody keeps beside them."""
+        """The model's own, without any outputs or notes that somebody keeps beside them."""
         flow = read_card(self.folder).flow
         named = (CARD_FILE, flow and flow.weights)
         paths = sorted(entry.path for entry in self.folder.walk() if "/" not in entry.path)
         return [self.folder / p for p in paths if p in named or p.endswith(".safetensors")]
 
     def identity(self) -> str:
-        """Of its files' content and the code that runs them, wherever they lie."""
+        """A hash of its files and of the code that runs them. Moving the folder keeps it."""
         card = read_card(self.folder)
         digests = [
             file_digest(file.uri, file.size())
@@ -104,7 +105,7 @@ def _answers(model: Model, task: Task, ledger: Ledger) -> Generator[Answer, None
     if not ledger.left.videos:
         return
     videos, has_cluster = ledger.missing(), _has_cluster()
-    if not (has_cluster and ledger.left.videos > _FEW_VIDEOS):
+    if not (has_cluster and ledger.left.videos > _MOST_VIDEOS_ON_THE_DRIVER):
         setup = Setup(task, model.folder, model.device, model.stall_seconds)
         yield from _while_quicker_here(setup, videos, ledger, has_cluster)
     if ledger.left.videos:
@@ -118,11 +119,12 @@ def _has_cluster() -> bool:
 def _while_quicker_here(
     setup: Setup, videos: Iterator[Video], ledger: Ledger, has_cluster: bool
 ) -> Iterator[Answer]:
+    """Answers from this machine, until their pace shows that Ray would finish sooner."""
     # On this machine Ray gains only if each core has a video of its own.
     fewest_for_ray = 2 if has_cluster else os.cpu_count() or 1
     with ExitStack() as stack:
         answer: Callable[[Video], Answer]
-        if ledger.count <= _FEW_VIDEOS:
+        if ledger.count <= _MOST_VIDEOS_IN_PROCESS:
             answer = setup.load()
         else:
             child = stack.enter_context(closing(Child(setup.load_watched)))
@@ -162,7 +164,7 @@ def _on_ray(model: Model, task: Task, videos: Iterator[Video], ledger: Ledger) -
 
 
 def in_batches(videos: Iterable[Video], count: int, cores: int) -> Iterator[list[Video]]:
-    """They shrink towards the end, so that all workers finish together."""
+    """The batches shrink towards the end, so that all workers finish together."""
     batch, size = [], 0
     for done, video in enumerate(videos, 1):
         batch.append(video)

@@ -8,6 +8,8 @@ from functools import partial
 import pyarrow as pa
 
 from twostream.datasets.catalog import Catalog
+from twostream.datasets.files import is_clutter
+from twostream.errors import InputError
 from twostream.exchange.dense_layouts import Layout, Recording
 from twostream.inference.tables import write_table
 from twostream.job.adopt import adopt
@@ -16,6 +18,20 @@ from twostream.recipes.recipe import Recipe
 from twostream.stages.apply.ledger import Ledger
 from twostream.storage import Location, locate
 from twostream.tracking.registry import locate_model
+
+_MARKER = ".twostream-export"
+
+
+def claim_folder(folder: Location) -> None:
+    """An export replaces and deletes files with common names, so it needs a folder of its own."""
+    if (marker := folder / _MARKER).is_file():
+        return
+    if other := next((each.path for each in folder.walk() if not is_clutter(each.path)), None):
+        raise InputError(
+            f"{folder} has other files, such as {other}, which the export might replace; "
+            "give --out a new or empty folder."
+        )
+    marker.write_bytes(b"")
 
 
 def describe_features(

@@ -1,17 +1,27 @@
 """A finished job's answers as files."""
 
+import hashlib
+import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from twostream.exchange.event_files import Span, subtitles, write_activitynet
-from twostream.inference.tables import EVENT_COLUMNS, PREDICTION_COLUMNS, write_table
+from twostream.inference.tables import (
+    EVENT_COLUMNS,
+    PREDICTION_COLUMNS,
+    WINDOW_COLUMNS,
+    write_table,
+)
 from twostream.report.timeline import timeline_svg
 from twostream.stages.apply.ledger import Ledger
 from twostream.stages.apply.tasks import PooledFeatures
 from twostream.storage import Location
 
+log = logging.getLogger(__name__)
+
+_OUR_SUBTITLES = ".twostream-subtitles.json"  # the digests of those that were written here
 _FAILURE_COLUMNS = pa.schema({"video": pa.string(), "error": pa.string()})
 
 
@@ -26,13 +36,24 @@ def write_failures(out: Location, ledger: Ledger) -> Location:
 
 
 def write_predictions(file: Location, ledger: Ledger) -> None:
-    """A row for each video's likeliest class or, with several labels, for each that is present."""
-    rows = (
-        (video.name, each.get("label"), each.get("probability"), value.get("unknown"))
-        for video, value in ledger.results()
-        for each in value.get("labels", value.get("top", ())[:1]) or [{}]
-    )
+    rows = ((video.name, *cells) for video, value in ledger.results() for cells in _labels(value))
     write_table(file, PREDICTION_COLUMNS, rows)
+
+
+def write_windows(file: Location, ledger: Ledger) -> None:
+    rows = (
+        (video.name, window.get("start_seconds"), window.get("end_seconds"), *cells)
+        for video, value in ledger.results()
+        for window in value.get("timeline", [{}])
+        for cells in _labels(window)
+    )
+    write_table(file, WINDOW_COLUMNS, rows)
+
+
+def _labels(answer: dict[str, Any]) -> Iterator[tuple]:
+    """The likeliest class or, with several labels, each that is present. With none, blank cells."""
+    for each in answer.get("labels", answer.get("top", ())[:1]) or [{}]:
+        yield each.get("label"), each.get("probability"), answer.get("unknown")
 
 
 def write_pooled_features(file: Location, ledger: Ledger, streams: Sequence[str]) -> None:
@@ -67,8 +88,21 @@ def write_activitynet_results(file: Location, ledger: Ledger) -> None:
 
 
 def write_subtitles(folder: Location, ledger: Ledger) -> None:
+    """Subtitles that came with a video, or that somebody has edited, are never replaced."""
+    record = folder / _OUR_SUBTITLES
+    ours = set(record.read_json() if record.is_file() else ())
     for video, value in ledger.good_results():
-        (folder / f"{video.id}.srt").write_bytes(subtitles(_spans(value)).encode())
+        file, content = folder / f"{video.id}.srt", subtitles(_spans(value)).encode()
+        ours.add(_digest(content))
+        if file.is_file() and _digest(file.read_bytes()) not in ours:
+            file = folder / f"{video.id}.events.srt"
+            log.warning("%s.srt has other subtitles, so the events are in %s.", video.id, file)
+        file.write_bytes(content)
+    record.write_json(sorted(ours))
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def write_timelines(folder: Location, ledger: Ledger, classes: Sequence[str]) -> None:

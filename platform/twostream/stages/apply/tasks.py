@@ -44,7 +44,7 @@ class Classify(Task):
             prediction["timeline"] = model.timeline(video.name, self.window, self.top)
         if self.pictures:
             mark = fingerprint(ascii((str(locate(video.name)), self.model_name)))[:12]
-            file = self.pictures / f"{locate(video.name).name[:100]}-{mark}.png"
+            file = self.pictures / f"{video.id}-{mark}.png"
             files[file] = model.explain(video.name, prediction["top"][0]["label"])
             prediction["explanation"] = str(file)
         return Answer(video, dict(prediction), files)

@@ -1,5 +1,6 @@
 """Answering for one video after another, whatever is wrong with some of them."""
 
+import errno
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -95,8 +96,10 @@ class Setup:
             return self.task.answer(model, video)
         except (InputError, FileNotFoundError, PermissionError) as error:
             return _set_aside(video, str(error))
-        except (JobError, OSError):  # These concern every video, as an outage does.
-            raise
+        except (JobError, OSError) as error:
+            if getattr(error, "errno", None) == errno.ENAMETOOLONG:
+                return _set_aside(video, "No file can have so long a name.")
+            raise  # The others concern every video, as an outage does.
         except Exception as error:  # Odd files make decoders and networks raise anything.
             return _set_aside(video, f"{type(error).__name__}: {error}".partition("\n")[0])
 
