@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from twostream.datasets.catalog import open_catalog, read_annotations
+from twostream.datasets.catalog import open_catalog, survey
 from twostream.datasets.check import check_dataset
 from twostream.datasets.config import DataConfig
 from twostream.storage import locate
@@ -65,7 +65,8 @@ class Dataset:
     def events(self, splits, **settings):
         """Each video's events as (start, end, class), whatever its subset."""
         config = self.config(splits, events=True, **settings)
-        classes, annotations = read_annotations(config, self.output)
+        catalog = survey(config, self.output, seed=0, known=None, save=False)
+        classes, annotations = catalog.classes, catalog.annotations
         return {
             video: [(round(start, 6), round(end, 6), classes[n]) for start, end, n in each.events]
             for video, each in annotations.items()

@@ -149,6 +149,21 @@ def test_one_recording_is_split_in_time_so_that_it_trains_every_class(
     assert any("split in time" in note for note in catalog.notes)
 
 
+def test_a_partly_labelled_recording_is_split_within_its_labelled_part(dataset):
+    dataset.add_real("1.mp4", seconds=200, fps=1)
+    marks = [int(frame % 4 < 2) if frame < 42 else -1 for frame in range(200)]
+    dataset.write("1_labels.csv", "background,a\n" + "".join(f"0,{mark}\n" for mark in marks))
+    catalog = dataset.load("1_labels.csv", events=True)
+    # A fifth of the 42 s is tested on, after a gap of a tenth.
+    assert ids(catalog) == {"train": ["1.mp4@0-29.4"], "test": ["1.mp4@33.6-"]}
+
+
+def test_events_that_huddle_in_a_long_recording_are_still_split(dataset):
+    dataset.add_real("1.mp4", seconds=200, fps=1)
+    catalog = load(dataset, ["1,2,4,a", "1,6,8,a", "1,10,12,a"])
+    assert ids(catalog) == {"train": ["1.mp4@0-9"], "test": ["1.mp4@10-"]}
+
+
 def test_a_split_column_that_divides_a_recording_makes_stretches(dataset):
     dataset.add("1.avi")
     rows = ["1,1,4,a,train", "1,6,9,a,train", "1,11,14,a,test", "1,13,20,a,train", "1,30,31,a,val"]

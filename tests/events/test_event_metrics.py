@@ -64,6 +64,13 @@ def test_nothing_is_wrong_where_nobody_looked():
     assert metrics.segmental_f1([other_class], 0.5) == pytest.approx(2 / 3)
 
 
+def test_an_event_that_runs_into_unlabelled_time_is_judged_by_the_rest():
+    recording = compared([(1, 4, 0), (15, 18, 0)], [(1, 18, 0)], unlabelled=[(4, 15, 0)])
+
+    assert [each[:2] for each in recording.found] == [(1, 4), (15, 18)]
+    assert set(metrics.all_metrics([recording]).values()) == {1}
+
+
 def test_a_stretch_is_judged_only_on_what_lies_within_it():
     stretch = WHOLE._replace(start=10)
     recording = compared([(0, 4, 0), (8, 12, 1)], [(5, 7, 0), (9, 12, 1)], sample=stretch)

@@ -14,7 +14,7 @@ from twostream.datasets.config import DataConfig, RecordingsConfig, SquaresConfi
 from twostream.datasets.digests import EMPTY
 from twostream.datasets.files import VideoFiles
 from twostream.datasets.groups import inferred_group
-from twostream.datasets.labels import ordered_classes, sorted_classes
+from twostream.datasets.labels import ordered_classes
 from twostream.datasets.layouts import read_layout
 from twostream.datasets.listing import SUBSETS, Row
 from twostream.datasets.recordings import annotations_of, recording_lengths, recording_rows
@@ -162,18 +162,6 @@ def with_videos(config: DataConfig, output: Location) -> DataConfig:
 
         (generate_recordings if config.events else generate_squares)(config.generate, root)
     return config.model_copy(update={"videos": str(root), "splits": str(splits)})
-
-
-def read_annotations(
-    config: DataConfig, output: Location
-) -> tuple[tuple[str, ...], Mapping[str, Annotation]]:
-    """The classes, and the events of each video that is there. Nothing is split or saved."""
-    config = with_videos(config.model_copy(update={"events": True}), output)
-    files = video_files(config, output, None)
-    rows = read_layout(config, files).rows
-    classes = sorted_classes({name for row in _events(rows) for name in row.labels})
-    rows = [row for row in rows if row.path in files]
-    return classes, annotations_of(rows, classes, recording_lengths(rows, files))
 
 
 def video_files(

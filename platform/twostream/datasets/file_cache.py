@@ -20,10 +20,12 @@ def read_each(
     read: Callable[[Entry], str],
     cache: Location,
     present: Collection[str],
+    doing: str = "Reading",
 ) -> list[str | OSError]:
     """What `read` gives for each file, or why that cannot be opened, from the cache if it can.
 
     The cache forgets files that are no longer `present`, and losing it only costs time.
+    `doing` begins the line that is logged when some files must be read.
     """
     try:
         (*fields, values), _ = read_columns(cache, _COLUMNS)
@@ -34,7 +36,7 @@ def read_each(
         return values
     known: dict[tuple, str | OSError] = dict(zip(keys, values, strict=True))
     if unread := [entry for entry in entries if entry not in known]:
-        log.info("Reading %d new or changed video files", len(unread))
+        log.info("%s %d new or changed video files", doing, len(unread))
         try:
             _read_on_threads(unread, read, known)
         finally:  # An interrupted job keeps what it has read.

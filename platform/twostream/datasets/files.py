@@ -223,7 +223,8 @@ class VideoFiles(FileTree):
         entries = [self.entries[video] for video in ids if video in self.entries]
         if self.is_store or not entries:
             return folders
-        found = read_each(entries, duration, self._cache / "seconds.parquet", self.entries)
+        cache = self._cache / "seconds.parquet"
+        found = read_each(entries, duration, cache, self.entries, "Finding the length of")
         return folders | {
             entry.path: float(seconds)
             for entry, seconds in zip(entries, found, strict=True)

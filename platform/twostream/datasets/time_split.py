@@ -1,6 +1,7 @@
 """Holding out a stretch of each recording, where no whole recording can be spared."""
 
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 from twostream.datasets.annotation import Annotation
 from twostream.datasets.recordings import stretch_group
@@ -20,7 +21,8 @@ def split_in_time(
     for sample in split["train"]:
         annotation = annotations[sample.video]
         end = sample.end or seconds.get(sample.video) or annotation.last_time
-        for trained, tested in _divisions(sample, annotation, end, share):
+        spans = _spans_to_divide(sample, annotation, end)
+        for trained, tested in chain(*(_divisions(sample, annotation, *s, share) for s in spans)):
             if trained.labels == sample.labels and tested.labels:
                 train.append(trained)
                 test.append(tested)
@@ -30,12 +32,23 @@ def split_in_time(
     return split | {"train": train, "test": sorted(test, key=lambda s: (s.video, s.start))}
 
 
+def _spans_to_divide(
+    sample: Sample, annotation: Annotation, end: float
+) -> list[tuple[float, float]]:
+    """All of the sample, and the part with its events. That comes first if some is unlabelled."""
+    spans = [(sample.start, end)]
+    if events := [event for event in annotation.events if event.meets(sample.start, end)]:
+        last = max(event.end for event in events)
+        spans.append((max(events[0].start, sample.start), min(last, end)))
+    return spans[::-1] if annotation.unlabelled else spans
+
+
 def _divisions(
-    sample: Sample, annotation: Annotation, end: float, share: float
+    sample: Sample, annotation: Annotation, start: float, end: float, share: float
 ) -> Iterator[tuple[Sample, Sample]]:
     """Pairs of a training and a test stretch, from those that test on `share` to those further off.
 
-    Testing on the end comes before testing on the beginning.
+    The cut lies between `start` and `end`. Testing after it comes before testing ahead of it.
     """
 
     def stretch(subset: Subset, start: float, end: float | None) -> Sample:
@@ -43,12 +56,12 @@ def _divisions(
         labels, group = annotation.labels_in(start, end), stretch_group(sample.group, subset)
         return sample._replace(labels=labels, group=group, start=start, end=end)
 
-    start, length = sample.start, end - sample.start
+    length = end - start
     gap = min(_GAP_SECONDS, _MAX_GAP_SHARE * length)
     others = (step / _CUTS_TRIED for step in range(1, _CUTS_TRIED))
     for each in (share, *sorted(others, key=lambda other: abs(other - share))):
         if 0 < (tested := each * length) < length - gap:
             cut = end - tested
-            yield stretch("train", start, cut - gap), stretch("test", cut, sample.end)
+            yield stretch("train", sample.start, cut - gap), stretch("test", cut, sample.end)
             cut = start + tested
-            yield stretch("train", cut + gap, sample.end), stretch("test", start, cut)
+            yield stretch("train", cut + gap, sample.end), stretch("test", sample.start, cut)

@@ -1,6 +1,6 @@
 """How well found events agree with the true ones."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,15 +39,21 @@ def compare(
     step: float,
     classes: int,
 ) -> Comparison:
-    """Within the sample's span. What was found mostly where nobody looked is left out."""
+    """Within the sample's span. What was found is cut where nobody looked, as the truth is."""
     count, end = step_count(seconds, step), min(sample.end or seconds, seconds)
     targets = step_targets(annotation, step, count, classes)
 
-    def is_judged(event: Detection) -> bool:
+    def labelled_parts(event: Detection) -> Iterator[Detection]:
         steps = steps_between(event.start, event.end, step, count)
-        return (targets[steps.start : steps.stop, event.label] == UNLABELLED).mean() <= 0.5
+        is_labelled = targets[steps.start : steps.stop, event.label] != UNLABELLED
+        edges = steps.start + np.flatnonzero(np.diff(is_labelled, prepend=False, append=False))
+        for first, stop in edges.reshape(-1, 2).tolist():
+            yield event._replace(
+                start=event.start if first == steps.start else round(first * step, 3),
+                end=event.end if stop == steps.stop else round(stop * step, 3),
+            )
 
-    judged = list(filter(is_judged, within(found, sample.start, end)))
+    judged = sorted(p for each in within(found, sample.start, end) for p in labelled_parts(each))
     as_events = Annotation(tuple(Event(*each[:3]) for each in judged))
     own = steps_between(sample.start, end, step, count)
     rows = slice(own.start, own.stop)

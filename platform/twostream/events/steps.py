@@ -61,6 +61,12 @@ def step_targets(annotation: Annotation, step: float, count: int, classes: int) 
     return targets
 
 
+def labelled_steps(targets: np.ndarray, steps: range) -> np.ndarray:
+    """Those of the steps at which some class is labelled, or all of them if there are none."""
+    labelled = np.flatnonzero((targets[steps.start : steps.stop] != UNLABELLED).any(1))
+    return steps.start + (labelled if len(labelled) else np.arange(len(steps)))
+
+
 def class_traits(
     events: Iterable[Event], targets: Sequence[np.ndarray], classes: int
 ) -> tuple[ClassTraits, ...]:

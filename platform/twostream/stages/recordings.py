@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -17,6 +17,7 @@ from twostream.events.config import ClassTraits, EventsConfig
 from twostream.events.steps import (
     UNLABELLED,
     class_traits,
+    labelled_steps,
     step_count,
     step_targets,
     steps_between,
@@ -35,6 +36,22 @@ _LONGEST_SPAN_SECONDS = 2
 class Fold(NamedTuple):
     train: list[Sample]
     held_out: list[Sample]
+
+    @property
+    def holds_out_events(self) -> bool:
+        return any(sample.labels for sample in self.held_out)
+
+    def training_every_class(self) -> "Fold":
+        """Groups with a class that it would never see are trained on instead of held out.
+
+        Its network would deny that class everywhere, in the sweep and in the folds' average.
+        """
+        known = {label for sample in self.train for label in sample.labels}
+        needed = {sample.group for sample in self.held_out if not known.issuperset(sample.labels)}
+        return Fold(
+            self.train + [sample for sample in self.held_out if sample.group in needed],
+            [sample for sample in self.held_out if sample.group not in needed],
+        )
 
 
 @dataclass(frozen=True)
@@ -73,6 +90,9 @@ class Recordings:
         end, steps = self._end(sample), self.step_count(sample)
         return steps_between(sample.start, end, self.config.step, steps)
 
+    def labelled_steps(self, sample: Sample) -> np.ndarray:
+        return labelled_steps(self.targets(sample), self.own_steps(sample))
+
     def annotation(self, sample: Sample) -> Annotation:
         return self.data.usable.annotations[sample.video]
 
@@ -93,13 +113,15 @@ class Recordings:
 
     def folds(self, cross_validates: bool) -> list[Fold]:
         """The validation recordings as one fold or, where they are few, cross-validation."""
-        train, validation = (in_content_order(each) for each in self._train_and_validation)
-        is_enough = len({sample.group for sample in validation}) >= _ENOUGH_VALIDATION_GROUPS
-        if validation and (is_enough or not cross_validates):
-            return [Fold(train, validation)]
-        by_group = len({sample.group for sample in self.learned_from}) >= _FEWEST_GROUPS_FOR_FOLDS
-        folds = list(self._folds_of_groups() if by_group else self._folds_in_time())
-        return folds if cross_validates else folds[-1:]
+        usable = self.data.usable
+        listed = Fold(in_content_order(usable.train), in_content_order(usable.validation))
+        is_enough = len({sample.group for sample in listed.held_out}) >= _ENOUGH_VALIDATION_GROUPS
+        if listed.holds_out_events and (is_enough or not cross_validates):
+            return [listed]
+        folds = self._cross_validation()
+        if cross_validates:
+            return folds
+        return [max(reversed(folds), key=lambda fold: fold.holds_out_events)]
 
     def as_spans(self, fold: Fold) -> Extracted:
         """The fold as short spans to classify. A span of background has no labels."""
@@ -111,12 +133,22 @@ class Recordings:
     def _clips(self) -> ClipSource:
         return self.data.clips
 
-    @property
-    def _train_and_validation(self) -> tuple[Sequence[Sample], Sequence[Sample]]:
-        return self.data.usable.train, self.data.usable.validation
-
     def _end(self, sample: Sample) -> float:
         return min(sample.end or math.inf, self.seconds(sample))
+
+    def _cross_validation(self) -> list[Fold]:
+        """Over groups where they allow it, and otherwise over stretches of time."""
+        has_groups = len({s.group for s in self.learned_from}) >= _FEWEST_GROUPS_FOR_FOLDS
+        for make in [self._folds_of_groups] * has_groups + [self._folds_in_time]:
+            folds = [fold for fold in map(Fold.training_every_class, make()) if fold.held_out]
+            if len(folds) > 1 and any(fold.holds_out_events for fold in folds):
+                return folds
+        if folds := [fold for fold in self._folds_in_time() if fold.train and fold.held_out]:
+            return folds
+        raise InputError(
+            f"The labelled time is too short to learn from in steps of {self.config.step:g} s; "
+            "label more of it, or lower events.step."
+        )
 
     def _folds_of_groups(self) -> Iterator[Fold]:
         """Each group goes to the fold with the fewest events so far, the busiest groups first."""
@@ -132,19 +164,24 @@ class Recordings:
             yield Fold([s for s in self.learned_from if fold_of[s.group] != fold], held_out)
 
     def _folds_in_time(self) -> Iterator[Fold]:
-        """Each fold holds out another stretch of every recording."""
-        cuts = {
-            s: np.linspace(s.start, self._end(s), self.config.folds + 1).tolist()
-            for s in self.learned_from
-        }
-        for fold in range(self.config.folds):
+        """Each fold holds out another share of every recording's labelled time."""
+        folds, cuts = self.config.folds, {}
+        for sample in self.learned_from:
+            steps, ends = self.labelled_steps(sample), (sample.start, self._end(sample))
+            inner = steps[len(steps) * np.arange(1, folds) // folds] * self.config.step
+            cuts[sample] = [ends[0], *inner.round(9).clip(*ends).tolist(), ends[1]]
+        for fold in range(folds):
             train, held_out = [], []
             for sample, times in cuts.items():
                 start, end = times[fold : fold + 2]
-                held_out.append(sample._replace(start=start, end=end))
-                around = ((times[0], start), (end, times[-1]))
-                train += [sample._replace(start=a, end=b) for a, b in around if a < b]
+                held_out += self._stretches(sample, (start, end))
+                train += self._stretches(sample, (times[0], start), (end, times[-1]))
             yield Fold(train, held_out)
+
+    def _stretches(self, sample: Sample, *bounds: tuple[float, float]) -> list[Sample]:
+        """Those that are not empty."""
+        labels_in = self.annotation(sample).labels_in
+        return [sample._replace(labels=labels_in(a, b), start=a, end=b) for a, b in bounds if a < b]
 
     def _spans(self, sample: Sample) -> Iterator[Sample]:
         """Cut wherever the labels change, and into pieces that are not too long."""

@@ -31,11 +31,14 @@ def temporal_tasks(
     }
     file = job.step(_TIMELINES, learned_from).folder / _TIMELINES.last_file
 
+    # With several segments, a window would only ever be drawn from a recording's first.
+    model = recipe.model.averaging().model_copy(update={"segments": 1})
+
     def task(name: str, number: int, fold: Fold) -> tuple[Step, Task]:
         examples = [
             Example(sample)
             for sample in fold.train
-            for _ in range(math.ceil(len(recordings.own_steps(sample)) / config.window))
+            for _ in range(math.ceil(len(recordings.labelled_steps(sample)) / config.window))
         ]
         depends_on = {
             "timelines": file.parent.name,
@@ -54,7 +57,7 @@ def temporal_tasks(
                 name=name,
                 folder=step.folder,
                 initial_weights=(),
-                model=recipe.model.averaging(),
+                model=model,
                 config=recipe.train,
                 seed=recipe.seed * len(folds) + number,
                 datasets=[TaskDataset(recordings.data.clips, EACH_STEP, recordings.classes)],
@@ -65,7 +68,7 @@ def temporal_tasks(
         )
 
     candidates = (recipe.override({"model.fusion": f}).model for f in streams.plan.space.by_fusion)
-    names = dict.fromkeys(name for model in candidates for name in model.temporal_networks)
+    names = dict.fromkeys(name for each in candidates for name in each.temporal_networks)
     return [task(name, number, fold) for name in names for number, fold in enumerate(folds)]
 
 
