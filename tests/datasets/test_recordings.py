@@ -164,6 +164,14 @@ def test_events_that_huddle_in_a_long_recording_are_still_split(dataset):
     assert ids(catalog) == {"train": ["1.mp4@0-9"], "test": ["1.mp4@10-"]}
 
 
+def test_a_broken_recording_takes_no_part_in_the_split(dataset):
+    dataset.add_real("1.mp4", seconds=100, fps=1)
+    dataset.add("2.mp4")
+    catalog = load(dataset, [f"{n},{t},{t + 2.5},a" for n in (1, 2) for t in range(0, 100, 10)])
+    assert ids(catalog) == {"train": ["1.mp4@0-75"], "test": ["1.mp4@80-"]}
+    assert list(catalog.bad_files) == ["2.mp4"]
+
+
 def test_a_split_column_that_divides_a_recording_makes_stretches(dataset):
     dataset.add("1.avi")
     rows = ["1,1,4,a,train", "1,6,9,a,train", "1,11,14,a,test", "1,13,20,a,train", "1,30,31,a,val"]

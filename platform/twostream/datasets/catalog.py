@@ -209,7 +209,12 @@ def survey(
     if config.events:
         there = [row for row in rows if row.path in found]
         seconds = recording_lengths(there, files)
-        annotations = annotations_of(there, classes, seconds)
+        # Recordings are few, so a broken one must not be drawn as the one to test or train on.
+        # If none has a length, as in a store, extraction finds what is wrong with each.
+        for video in sorted(found.keys() - seconds.keys()) if seconds else ():
+            unreadable[video] = "The file cannot be opened as a video."
+            del found[video]
+        annotations = annotations_of((row for row in there if row.path in found), classes, seconds)
         rows = recording_rows(rows)
         cut = {row.path for row in rows if row.end}
         files.note("Recordings that the table splits in time, as it gives them two subsets", cut)
