@@ -147,7 +147,8 @@ def _evaluation(result: Result) -> str:
     ]
     protocol = "Split {split}, {videos} test samples, {views} views each".format(**result)
     if result["events"] is not None:
-        protocol = "Split {split}, {videos} test recordings with {events} events".format(**result)
+        recordings = f"{result['videos']} test recording" + "s" * (result["videos"] != 1)
+        protocol = f"Split {result['split']}, {recordings} with {result['events']} events"
     if result["failed"]:
         protocol += f"; unusable and left out: {len(result['failed'])}"
     scores = f"{protocol}\n{table([['', *measures], *rows])}"
