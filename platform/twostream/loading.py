@@ -3,8 +3,8 @@
 import os
 
 from twostream.inference.detector import Detector
+from twostream.inference.opening import open_model
 from twostream.inference.predictor import Predictor
-from twostream.models.card import read_card
 from twostream.storage import Location
 from twostream.tracking.config import TrackingConfig
 from twostream.tracking.registry import locate_model
@@ -20,5 +20,4 @@ def load_model(
 
     A model that names plug-ins imports them only with `trust_code`.
     """
-    folder = locate_model(uri, TrackingConfig(uri=tracking_uri))
-    return (Detector if read_card(folder).events else Predictor)(folder, device, trust_code)
+    return open_model(locate_model(uri, TrackingConfig(uri=tracking_uri)), device, trust_code)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import av
+import certifi
 
 from twostream.errors import InputError
 from twostream.video.errors import VideoError
@@ -42,7 +43,10 @@ def find_source(text: str) -> LiveSource:
         if scheme.lower() not in _SCHEMES:
             raise InputError(f"A stream's URL begins with one of {', '.join(_SCHEMES)}.")
         url = f"{scheme.lower()}://{rest}"
-        return LiveSource("stream", partial(_open, url, _NETWORK, timeout=SILENCE_SECONDS))
+        # FFmpeg would send the password to any server that answers.
+        trusted = os.environ.get("SSL_CERT_FILE") or certifi.where()
+        options = _NETWORK | {"tls_verify": "1", "ca_file": trusted}
+        return LiveSource("stream", partial(_open, url, options, timeout=SILENCE_SECONDS))
     if text == "-":
         if sys.stdin.isatty():
             raise InputError("SOURCE is -, but nothing is piped into this command.")

@@ -16,7 +16,8 @@ def locate(uri: str | os.PathLike[str] | Location) -> Location:
         return uri
     scheme, separator, rest = os.fspath(uri).partition("://")
     if not separator:
-        return LocalLocation(str(Path(uri).expanduser().resolve()))
+        # `Path.expanduser` would raise on a name such as "~backup.mp4".
+        return LocalLocation(str(Path(os.path.expanduser(uri)).resolve()))  # noqa: PTH111
     if scheme != "s3":
         raise InputError(f"A location must be a path or start with s3://, not with {scheme}://.")
     from twostream.storage.s3 import S3Location

@@ -8,17 +8,15 @@ from typing import Any
 import pandas as pd
 
 from twostream.inference.detector import Detector
-from twostream.inference.predictor import Predictor
-from twostream.models.card import read_card
+from twostream.inference.opening import open_model
 from twostream.storage import locate
 from twostream.video.errors import VideoError
 
 
 class ServedModel:
     def __init__(self, path: str) -> None:
-        folder, trust_code = locate(path), os.environ.get("TWOSTREAM_TRUST_CODE") == "1"
-        kind = Detector if read_card(folder).events else Predictor
-        self._model = kind(folder, trust_code=trust_code)
+        trust_code = os.environ.get("TWOSTREAM_TRUST_CODE") == "1"
+        self._model = open_model(locate(path), trust_code=trust_code)
 
     def predict(self, model_input: pd.DataFrame, params: Any = None) -> list[dict[str, Any]]:
         return [self._answer(video) for video in model_input["video"]]

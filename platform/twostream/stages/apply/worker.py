@@ -13,7 +13,7 @@ from twostream.cluster.child import Child, ChildDiedError
 from twostream.datasets.files import stem
 from twostream.errors import InputError, JobError
 from twostream.extraction.watchdog import exit_if_stalled
-from twostream.models.card import ModelCard, read_card
+from twostream.models.card import ModelCard
 from twostream.stages.apply.ledger import Answer, Video
 from twostream.storage import Location, locate
 
@@ -80,14 +80,12 @@ class Setup:
         import cv2
         import torch
 
-        from twostream.inference.detector import Detector
-        from twostream.inference.predictor import Predictor
+        from twostream.inference.opening import open_model
 
         if self.on_one_thread:
             cv2.setNumThreads(1)
             torch.set_num_threads(1)
-        kind = Detector if read_card(self.folder).events else Predictor
-        model = kind(self.folder, self.device, trust_code=True)
+        model = open_model(self.folder, self.device, trust_code=True)
         _ = model.estimator  # Its faults are the model's, and must not be blamed on a video.
         return model
 
