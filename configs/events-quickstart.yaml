@@ -3,7 +3,7 @@
 # `events` on generated recordings of a square, with nothing to download. Its colour marks some
 # events, and its direction the others.
 
-data: {events: true, generate: {}, short_side: null}
+data: {events: true, generate: {}, fps: 25, short_side: null}
 
 flow: {method: tvl1-fast}
 

@@ -5,7 +5,8 @@
 # those features. A recording passes through the backbones once, whatever its labels.
 # docs/events.md explains it, and docs/results.md has its measured accuracy and time.
 
-data: {events: true}
+# At one rate for all recordings, a stride is the same time whatever the camera.
+data: {events: true, fps: 25}
 
 flow: {method: tvl1-fast}
 

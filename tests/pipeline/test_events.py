@@ -13,7 +13,9 @@ import pytest
 
 import twostream as package
 from twostream.datasets.config import RecordingsConfig
+from twostream.datasets.sample import Sample
 from twostream.datasets.square_recordings import Cue, draw_frame, generate_recordings, schedule
+from twostream.models.card import read_card
 from twostream.storage import locate
 from video_files import encode
 
@@ -115,7 +117,8 @@ def test_a_model_is_used_only_for_its_own_kind_of_work(found, twostream):
 @pytest.mark.cluster
 def test_one_recording_with_overlaps_and_points_is_split_in_time(again):
     generate = {"recordings": 1, "seconds": 400, "overlap": True, "flashes": True}
-    result = package.run("events-quickstart", {"data.generate": generate, "train.workers": 2})
+    settings = {"data.generate": generate | {"fps": 10}, "train.workers": 2}
+    result = package.run("events-quickstart", settings)
 
     assert "in time" in " ".join(result["notes"])
     assert result["f1_25"]["fused"] > 0.9
@@ -124,6 +127,12 @@ def test_one_recording_with_overlaps_and_points_is_split_in_time(again):
     assert {each["label"] for each in events if each["start"] == each["end"]} == {"flash"}
     lasting = [each for each in events if each["label"] != "flash"]
     assert any(b["start"] < a["end"] - 1 for a, b in pairwise(lasting))
+    of_saved = package.evaluate("events-quickstart", settings | {"evaluate.model": result["model"]})
+    assert of_saved["f1_25"] == result["f1_25"]
+    trained_on = Sample(
+        "a.mp4", read_card(locate(result["model"])).trained_stretches[0][0], (), "a"
+    )
+    assert read_card(locate(result["model"])).seen([trained_on], ["red"]) == [trained_on]
 
 
 @pytest.mark.cluster

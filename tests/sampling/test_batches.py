@@ -1,12 +1,13 @@
 from collections import Counter
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sampling.clips import WHOLE, uniform
 from twostream.datasets.sample import Sample
-from twostream.sampling.batches import BatchReader, Draw, Schedule
+from twostream.sampling.batches import BatchReader, Draw, Schedule, balancing_chances
 from twostream.sampling.clip import ClipSource
 from twostream.sampling.config import AugmentConfig, Example, FrameInput
 from twostream.sampling.views import View
@@ -107,3 +108,10 @@ def test_each_example_is_read_from_its_own_store(tmp_path):
     np.testing.assert_allclose(
         batch.inputs["rgb"].values().flatten(1).mean(1) * 255, [200, 50], 0.01
     )
+
+
+def test_balancing_counts_background_as_a_class():
+    labels = [(), (), (), (0,)]
+    examples = [Example(Sample(str(n), str(n), own, "")) for n, own in enumerate(labels)]
+
+    assert balancing_chances(examples).tolist() == pytest.approx([1 / 6, 1 / 6, 1 / 6, 1 / 2])

@@ -1,6 +1,7 @@
 """A saved model's description: with the weights beside it, all that prediction needs."""
 
 from collections.abc import Iterable
+from math import inf
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -42,6 +43,8 @@ class ModelCard(Config):
     folds: int = 0  # and how many temporal networks each stream averages
     trained_groups: tuple[str, ...]
     trained_contents: tuple[str, ...] = ()
+    # Of recordings that were split in time: the content, the start, and the end if there is one.
+    trained_stretches: tuple[tuple[str, float, float | None], ...] = ()
 
     def flow_config(self, folder: Location) -> FlowConfig | None:
         if self.flow and self.flow.weights:
@@ -55,7 +58,18 @@ class ModelCard(Config):
     def seen(self, samples: Iterable[Sample], classes: Iterable[str]) -> list[Sample]:
         """Those whose files or groups it trained on, whatever the files are called now."""
         contents, groups = set(self.trained_contents), self.groups_seen(classes)
-        return [each for each in samples if each.content in contents or each.group in groups]
+
+        def meets_a_stretch(sample: Sample) -> bool:
+            return any(
+                content == sample.content
+                and start < (sample.end or inf)
+                and sample.start < (end or inf)
+                for content, start, end in self.trained_stretches
+            )
+
+        return [
+            s for s in samples if s.content in contents or s.group in groups or meets_a_stretch(s)
+        ]
 
     def refuse_seen(
         self, samples: Iterable[Sample], classes: Iterable[str], subset: Subset = "test"

@@ -119,7 +119,8 @@ class Schedule:
 
 def balancing_chances(examples: Sequence[Example]) -> np.ndarray:
     """[N]: how often to draw each example, so that all classes are drawn about equally often."""
-    classes = [[(dataset, label) for label in sample.labels] for sample, dataset in examples]
+    # Background, which has no label, counts as one more class.
+    classes = [[(dataset, label) for label in s.labels or (-1,)] for s, dataset in examples]
     counts = Counter(each for own in classes for each in own)
     weights = np.array([sum(1 / counts[each] for each in own) for own in classes])
     return weights / weights.sum()

@@ -92,7 +92,7 @@ def saved_model(job: Job, folder: Location, dataset: Dataset) -> Model:
         raise InputError(
             f"The saved model was trained on the flow {card.flow_identity}, not {own}."
         )
-    settings = card.changed(without=("trained_groups", "trained_contents"))
+    settings = card.changed(without=("trained_groups", "trained_contents", "trained_stretches"))
     flow = list(map(dataset.flow_identity, dataset.flow_layers))
     code = job.code_of(*card.model.import_paths)
     identity = fingerprint(weights_digest(folder), settings, code, flow)

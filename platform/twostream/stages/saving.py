@@ -102,9 +102,12 @@ def _card(
     extra = [e.sample for task in trained.tasks.values() for e in task.train if e.dataset]
     # Another dataset's file names say nothing of this one's videos, but its recordings' names may.
     groups = {s.group for s in own} | {s.group for s in extra if s.group != s.video}
-    contents = {sample.content for sample in (*own, *extra)}
+    stretches = [(s.content, s.start, s.end) for s in own if fusion.events and s.id != s.video]
+    whole = [s for s in own if not fusion.events or s.id == s.video]
+    contents = {sample.content for sample in (*whole, *extra)}
     for parent in parent_cards(job):
         contents.update(parent.trained_contents)
+        stretches += parent.trained_stretches
         groups.update(parent.groups_seen(data.usable.classes))
     has_flow = bool(data.dataset.flow_layers)
     is_cached = fusion.events or any(task.is_frozen for task in trained.tasks.values())
@@ -124,6 +127,7 @@ def _card(
         folds=len(trained.folds),
         trained_groups=tuple(sorted(groups)),
         trained_contents=tuple(sorted(contents)),
+        trained_stretches=tuple(stretches),
     )
 
 

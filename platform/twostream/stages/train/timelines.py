@@ -61,11 +61,14 @@ def write_timelines(job: Job, trained: Trained, recordings: Recordings, file: Lo
     targets = np.concatenate([recordings.targets(each) for each in one_of_each_video(samples)])
     # A recording that is split in time has test steps too, which must not count.
     own = torch.cat([features[sample.video][recordings.own_steps(sample)] for sample in samples])
+    # A feature that hardly varies in training must not have its noise magnified.
+    deviations = own.std(0, correction=0).split(list(widths.values()))
+    floored = [each.clamp(min=0.1 * each.square().mean().sqrt() + 1e-6) for each in deviations]
     tensors = {
         "features": torch.cat([each.clamp(-6e4, 6e4).half() for each in features.values()]),
         "targets": torch.from_numpy(targets),
         "mean": own.mean(0),
-        "std": own.std(0, correction=0) + 1e-3 * own.abs().mean() + 1e-12,
+        "std": torch.cat(floored),
         "widths": torch.tensor(list(widths.values())),
     }
     write_weights(file, tensors)
