@@ -147,7 +147,9 @@ def _reply(
         for video, value in ledger.results()
     )
     status = 2 if ledger.failed else 0
-    text = "\n".join([*list_failures(ledger, locate(file)), f"Wrote {file}"]) if file else ""
+    others = (vars(arguments).get(option) for option in ("activitynet", "subtitles", "timeline"))
+    written = ", ".join(each for each in (file, *others) if isinstance(each, str))
+    text = "\n".join([*list_failures(ledger, locate(file)), f"Wrote {written}"]) if file else ""
     if arguments.json:
         return Reply(list(results), "", status)
     text = text or "\n".join(result.get("error") or describe(result) for result in results)

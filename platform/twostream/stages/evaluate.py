@@ -118,7 +118,7 @@ def _measure(
 ) -> Evaluation:
     config, data, card = job.recipe.evaluate, model.data, read_card(model.folder)
     samples = data.usable.subsets[subset]
-    log.info("evaluate: %d %s samples", len(samples), subset)
+    log.info("evaluate: scoring the %s subset", subset)
     score = _find_events if card.events else _classify
     figures, write_report = score(job, model, swept, samples, folder)
 

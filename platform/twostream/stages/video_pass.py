@@ -77,7 +77,7 @@ def pass_over_videos(
     folder = job.step(PASS, depends_on).folder
     table = _Table(folder, samples)
     if missing := table.missing():
-        log.info("%s: %d samples to compute", title, len(missing))
+        log.info("%s: %d to compute", title, len(missing))
         job.connect()
         from twostream.cluster import session
         from twostream.cluster.batches import run_batches
