@@ -3,6 +3,7 @@
 from twostream.recipes.loading import load_recipe, shipped_recipes
 
 RECIPES = sorted(shipped_recipes())
+CLASSIFIERS = [name for name in RECIPES if not load_recipe(name).data.events]
 _SMALLEST = {"cnn_m": 48}  # pixels; the other backbones take 32
 
 

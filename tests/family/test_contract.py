@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from family.reduced import RECIPES, distinct_models
+from family.reduced import CLASSIFIERS, RECIPES, distinct_models
 from models.small import random_inputs, save, small_config
 from twostream.models.fusion_specs import FUSIONS
 from twostream.models.saved import read_model
@@ -83,7 +83,7 @@ def test_a_recipe_opens_with_its_command(name):
     assert first_line.split()[:4] in (["#", "twostream", verb, name] for verb in ("run", "study"))
 
 
-@pytest.mark.parametrize("name", [name for name in RECIPES if load_recipe(name).model.flow])
+@pytest.mark.parametrize("name", [name for name in CLASSIFIERS if load_recipe(name).model.flow])
 def test_any_fusion_can_be_asked_of_any_recipe_with_flow(name):
     for fusion in FUSIONS:
         recipe = load_recipe(name, [f"model.fusion={fusion}", "model.end_to_end=false"])

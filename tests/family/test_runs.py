@@ -6,7 +6,7 @@ import pytest
 import safetensors.torch
 
 from family.drifting import write_drifting
-from family.reduced import RECIPES, smaller_streams
+from family.reduced import CLASSIFIERS, smaller_streams
 from twostream import load_model
 from twostream.job.job import Job
 from twostream.recipes.loading import load_recipe
@@ -67,7 +67,7 @@ def assert_fits(twostream, model, videos):
     "name",
     [
         pytest.param(name, marks=() if name == _QUICK_3D else pytest.mark.slow)
-        for name in RECIPES
+        for name in CLASSIFIERS
         if not name.startswith("study-")
     ],
 )

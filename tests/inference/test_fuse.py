@@ -108,4 +108,4 @@ def test_a_csv_file_may_score_a_thousand_classes(tmp_path):
     rows = [["video", *classes], ["a", *["0.0009765625"] * 1000]]
     (tmp_path / "s.csv").write_text("\n".join(map(",".join, rows)))
 
-    assert read_scores(locate(tmp_path / "s.csv")).classes == tuple(classes)
+    assert read_scores(locate(tmp_path / "s.csv")).classes == classes

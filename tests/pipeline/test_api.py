@@ -51,7 +51,8 @@ def test_two_runs_in_a_script_leave_it_as_it_was(finished):
 def test_dir_shows_the_public_names_and_each_of_them_works():
     names = {name for name in dir(package) if not name.startswith("_")}
     assert names == {
-        *("run", "extract", "train", "sweep", "evaluate", "study", "doctor", "runs"),
+        *("run", "extract", "train", "sweep", "evaluate", "study", "doctor"),
+        *("audit", "compare", "runs"),
         *("load_model", "open_store", "compute_flow", "StoreDataset"),
         *("Backbone", "FeatureFusion", "InputError"),
     }
