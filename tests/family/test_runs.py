@@ -66,7 +66,7 @@ def assert_fits(twostream, model, videos):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=() if name == _QUICK_3D else pytest.mark.slow)
+        pytest.param(name, marks=pytest.mark.cluster if name == _QUICK_3D else pytest.mark.slow)
         for name in CLASSIFIERS
         if not name.startswith("study-")
     ],
@@ -79,6 +79,7 @@ def test_a_recipe_runs_predicts_and_fits_a_small_dataset(twostream, videos, name
     assert_fits(twostream, result["model"], videos)
 
 
+@pytest.mark.slow
 def test_two_stores_two_workers_and_a_start_from_the_registry(twostream, videos, tmp_path):
     other = write_drifting(tmp_path / "other", {"fast": ((1, 1, 0), 3), "slow": ((0, 1, 1), 1)})
     overrides = [

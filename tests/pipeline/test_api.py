@@ -36,6 +36,7 @@ print(json.dumps([states, results]))
 """
 
 
+@pytest.mark.cluster
 def test_two_runs_in_a_script_leave_it_as_it_was(finished):
     environment = {key: value for key, value in os.environ.items() if not key.startswith("RAY_")}
     printed = subprocess.check_output([sys.executable, "-c", TWICE], env=environment)

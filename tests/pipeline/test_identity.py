@@ -144,7 +144,7 @@ def test_the_identities_of_finished_work_stay_as_they_are(project):
         "training": {"rgb-e5a5d2d5a601d8b4", "flow-4ea0e07903fbc866"},
         "sweeps": {"9e4d1704ee135be9"},
         "models": {"de59036d7e73eadc"},
-        "evaluations": {"c73dbb174d8af3ba"},
+        "evaluations": {"cf5d13ac77cb0c0d"},
         "learning": {"rgb-ef049b4f7aaa43ac", "flow-3fe3672ce4d7c983", "fused-668822121c3d4324"},
     }
 

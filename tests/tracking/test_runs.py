@@ -123,9 +123,10 @@ def test_mlflow_loads_a_logged_model_and_trusts_its_code_only_if_told_to():
         """
 import os, sys, types
 os.environ["MLFLOW_TRACKING_URI"] = "sqlite:///twostream-work/mlflow.db"
-def Predictor(folder, trust_code):
+def open_model(folder, trust_code):
     print(jobs.files_in(folder) == jobs.MODEL, trust_code)
-sys.modules["twostream.inference.predictor"] = types.SimpleNamespace(Predictor=Predictor)
+sys.modules["twostream.inference.opening"] = types.SimpleNamespace(open_model=open_model)
+sys.modules["twostream.inference.detector"] = types.SimpleNamespace(Detector=None)
 import mlflow.pyfunc
 model = mlflow.pyfunc.load_model("models:/job/1")
 assert model.metadata.get_input_schema().input_names() == ["video"]
