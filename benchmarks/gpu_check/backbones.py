@@ -103,6 +103,7 @@ def check_events(setting: Setting, folder: Path) -> list[list[str]]:
     began = time.perf_counter()
     overrides = [f"data.splits={folder}/events.csv", "events.folds=2", "events.window=8"]
     overrides += ["train.temporal.epochs=1", "train.temporal.min_epoch_samples=32"]
+    overrides += ["data.fps=null"]  # It shares the store of the other checks.
     tiny = _both("backbone=test_resnet", "size=64")
     with _trained("events", overrides, tiny, setting, folder) as (_, model):
         frames = frames_of(model.data.usable.test[0].video, setting)
