@@ -115,5 +115,5 @@ def test_jobs_start_with_no_workers_get_both_kinds_and_let_them_go(environment, 
 
     # Only the GPU group can compute this flow, and only the CPU group has the cores to train.
     places = "flow.device=cuda", "train.device=cpu", "train.cpus_per_worker=2"
-    result, came = job("train", *places, "train.epochs=1")
+    result, came = job("run", *places, "train.epochs=1", "sweep.trials=2")
     assert Path(result["model"], "model.safetensors").is_file() and came["cpu"] and came["gpu"]
