@@ -117,9 +117,11 @@ def test_from_recordings_and_a_spreadsheet_to_events(overrides):
         for name in ("events.csv", "answers.csv")
     )
     true = [event for event in answers if event["path"] == "recording_004.mp4"]
+    # The page's half a second is of its own backbones, and the stand-ins see much less.
+    seconds = 2 if overrides else 0.5
     for edge in ("start", "end"):
         times = [float(event[edge]) for event in true]
-        assert [float(event[edge]) for event in found] == pytest.approx(times, abs=0.5)
+        assert [float(event[edge]) for event in found] == pytest.approx(times, abs=seconds)
     labels = [event["label"] for event in true]
     assert re.findall(r"-->.*\n(.*)", Path("new.srt").read_text()) == labels
     bars = ElementTree.parse("pictures/new.svg").findall(".//{*}rect/{*}title")
