@@ -58,7 +58,6 @@ def main() -> None:
                     ("flow", "Its flow stream"),
                 )
             ]
-            print(result, rows)
             detections = _detect(result, [arguments.videos / s.video for s in catalog.test])
         rows.append(_script(catalog))
     minutes = sum(_seconds(arguments.videos / file.id) for file in catalog.files) / 60
@@ -74,19 +73,19 @@ def main() -> None:
 def _detect(result: dict, tested: list[Path]) -> list[list[str]]:
     def row(title: str, videos: list[Path]) -> list[str]:
         length, began = sum(map(_seconds, videos)), time.perf_counter()
-        arguments = ["detect", result["model"], *map(str, videos), "--out", "found.parquet"]
+        # Each row has an output of its own, since `detect` would resume from another's.
+        arguments = ["detect", result["model"], *map(str, videos), "--out", f"{title}.parquet"]
         _, status, usage = os.wait4(subprocess.Popen([*TWOSTREAM, *arguments]).pid, 0)
         took = time.perf_counter() - began
         if status:
             raise SystemExit("`detect` failed.")
         peak = f"{usage.ru_maxrss / 1024:.0f}" if len(videos) == 1 else ""
-        print(title, length, took, peak)
         return [title, f"{length / 60:.1f}", f"{took:.0f}", f"{length / took:.1f}", peak]
 
     rows = [row("The test recordings", tested)]
     columns = ["start", "end", "label"]
     scored = pq.read_table(f"{result['scores']}/fused.parquet", columns=columns)
-    if pq.read_table("found.parquet", columns=columns) != scored:
+    if pq.read_table("The test recordings.parquet", columns=columns) != scored:
         raise SystemExit("`detect` did not find the events that `run` scored.")
     recording = sorted(tested, key=_seconds)[len(tested) // 2]
     return [
