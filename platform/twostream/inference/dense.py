@@ -13,6 +13,7 @@ from twostream.inference.computed_clip import computed_clip, frames_needed
 from twostream.inference.loaded import LoadedModel
 from twostream.inference.scoring import embed_views
 from twostream.inference.video_input import OpenVideo
+from twostream.progress import track
 from twostream.sampling.clip import Clip
 from twostream.sampling.dense import CHUNK_STEPS, Dense
 from twostream.sampling.timing import Timing
@@ -50,8 +51,10 @@ def dense_features(model: LoadedModel, video: OpenVideo, step: float) -> Iterato
         (computed_clip(config, views, timing, get_frames, model.estimator), views)
         for timing, views in chunks()
     )
-    for clip, views in _one_ahead(clips):
-        yield torch.cat(list(encode_steps(model, clip, views).values()), dim=1)
+    with track("features", len(steps)) as update:
+        for number, (clip, views) in enumerate(_one_ahead(clips)):
+            update(number * CHUNK_STEPS)
+            yield torch.cat(list(encode_steps(model, clip, views).values()), dim=1)
 
 
 def encode_steps(model: LoadedModel, clip: Clip, views: list[View]) -> dict[str, Tensor]:
