@@ -27,6 +27,7 @@ from twostream.sampling.clip import Clip, ClipSource, Rows
 from twostream.sampling.read_ahead import Wanted, ahead, read_ahead
 from twostream.sampling.timing import Timing
 from twostream.storage import Location
+from twostream.storage.local import LocalLocation
 from twostream.store.layers import FRAMES
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ PASS = StepKind("pass", "passes", "", version=1)
 _USUAL_BATCHES, _MOST_SAMPLES_A_BATCH = 32, 256
 # A batch begins and ends with a wait for storage, so light samples go in larger ones.
 _FEWEST_PIXELS_A_BATCH, _OVERHEAD_IN_PIXELS = 2**25, 2**13
+_LARGER_ON_S3 = 4  # There those waits take a tenth of a second.
 _BYTES_A_FILE, _FILES_AT_ONCE = 32 * 2**20, 8
 
 Outputs = dict[str, np.ndarray]
@@ -85,6 +87,8 @@ def pass_over_videos(
         # Neighbours in the store share commit records and requests.
         position = clips.store.index(FRAMES).position
         missing.sort(key=lambda sample: position(sample.content))
+        if not isinstance(clips.root, LocalLocation):
+            pixels //= _LARGER_ON_S3
         batches = divide(missing, pixels, workers=max(1, int(session.total("CPU"))))
         worker = _Worker(folder, uuid.uuid4().hex, work, replace(clips))  # It has no open store.
         with track(title, len(batches)) as update:
