@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import twostream as package
 
 from .projects import BOTH_STREAMS
