@@ -131,7 +131,8 @@ def usual_rate(rates: Iterable[float]) -> float | None:
 
 def duration(seconds: np.ndarray) -> float:
     """Of a video whose frames appear at these times. The last lasts as long as an average one."""
-    return float(seconds[-1]) * len(seconds) / (len(seconds) - 1)
+    intervals = int(np.count_nonzero(np.diff(seconds))) or 1  # A repeated frame takes no time.
+    return float(seconds[-1]) * (intervals + 1) / intervals
 
 
 def _middles(times: np.ndarray) -> np.ndarray:
