@@ -17,7 +17,7 @@ from twostream.sampling.dense import CHUNK_STEPS, Dense
 from twostream.sampling.views import fixed_views
 from twostream.stages import video_pass
 from twostream.stages.train.features import _Encode
-from twostream.stages.video_pass import divide, pass_over_videos
+from twostream.stages.video_pass import Streamed, divide, pass_over_videos
 from twostream.storage import locate
 from twostream.storage.local import LocalLocation
 
@@ -89,7 +89,7 @@ def test_every_row_is_fetched_ahead(task, encoder, run, monkeypatch, dense):
     assert threading.get_ident() not in threads
 
 
-def test_a_plain_function_serves_and_its_outputs_are_written_as_they_pile_up(
+def test_unplanned_rows_are_read_and_outputs_are_written_as_they_pile_up(
     task, run, tmp_path, monkeypatch
 ):
     def first_frame(sample, clip):
@@ -98,7 +98,8 @@ def test_a_plain_function_serves_and_its_outputs_are_written_as_they_pile_up(
     samples, store = [example.sample for example in task.train], task.datasets[0].clips.store
     frames = np.concatenate([store.frames(sample.video, [0]) for sample in samples])
     monkeypatch.setattr(video_pass, "_BYTES_A_FILE", 5 * frames[0].nbytes)
-    outputs = run("frames", SimpleNamespace(load=lambda _: first_frame), samples)
+    unplanned = Streamed.one_by_one(lambda *_: {}, first_frame)
+    outputs = run("frames", SimpleNamespace(load=lambda _: unplanned), samples)
     np.testing.assert_array_equal(outputs["frame"], frames)
     assert len(list((tmp_path / "frames").iterdir())) == 5
 

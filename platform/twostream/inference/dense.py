@@ -1,8 +1,7 @@
 """A model's features at every step of a video file, in memory that does not grow with it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -16,10 +15,9 @@ from twostream.inference.video_input import OpenVideo
 from twostream.progress import track
 from twostream.sampling.clip import Clip
 from twostream.sampling.dense import CHUNK_STEPS, Dense
+from twostream.sampling.read_ahead import ahead
 from twostream.sampling.timing import Timing
 from twostream.sampling.views import View
-
-T = TypeVar("T")
 
 
 def dense_features(model: LoadedModel, video: OpenVideo, step: float) -> Iterator[Tensor]:
@@ -47,12 +45,14 @@ def dense_features(model: LoadedModel, video: OpenVideo, step: float) -> Iterato
             held.update([next(upcoming)])
         return held
 
-    clips = (
-        (computed_clip(config, views, timing, get_frames, model.estimator), views)
-        for timing, views in chunks()
-    )
-    with track("features", len(steps)) as update:
-        for number, (clip, views) in enumerate(_one_ahead(clips)):
+    def prepare(timing: Timing, views: list[View]) -> tuple[Clip, list[View]]:
+        return computed_clip(config, views, timing, get_frames, model.estimator), views
+
+    # One other thread decodes the next chunk while the networks work on this one.
+    with track("features", len(steps)) as update, ThreadPoolExecutor(1) as decoder:
+        prepared = (decoder.submit(prepare, *chunk) for chunk in chunks())
+        for number, future in enumerate(ahead(prepared, 1)):
+            clip, views = future.result()
             update(number * CHUNK_STEPS)
             yield torch.cat(list(encode_steps(model, clip, views).values()), dim=1)
 
@@ -60,13 +60,3 @@ def dense_features(model: LoadedModel, video: OpenVideo, step: float) -> Iterato
 def encode_steps(model: LoadedModel, clip: Clip, views: list[View]) -> dict[str, Tensor]:
     """Each stream's features [views,width]."""
     return {name: embed_views(each, clip, views)[0] for name, each in model.encoders.items()}
-
-
-def _one_ahead(items: Iterable[T]) -> Iterator[T]:
-    """The next item is made on another thread while the caller works on this one."""
-    iterator = iter(items)
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, iterator, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, iterator, None)
-            yield item

@@ -59,8 +59,8 @@ class Streamed(NamedTuple):
 
 
 class Work(Protocol):
-    def load(self, device: torch.device) -> Streamed | Callable[[Sample, Clip], Outputs]:
-        """It is called once on each worker. A plain function reads each row when it needs it."""
+    def load(self, device: torch.device) -> Streamed:
+        """It is called once on each worker."""
 
 
 def pass_over_videos(
@@ -115,8 +115,6 @@ class _Worker:
 
     def __call__(self, samples: Sequence[Sample], device: torch.device) -> None:
         loaded = _kept("network", self.folder, lambda: self.work.load(device))
-        if not isinstance(loaded, Streamed):
-            loaded = Streamed.one_by_one(lambda *_: {}, loaded)
         clips = _kept("clips", self.call, lambda: self.clips)
         stream = read_ahead(samples, lambda each: Wanted(clips, each, partial(loaded.rows, each)))
         with closing(stream), torch.no_grad(), ThreadPoolExecutor(1) as writer:
